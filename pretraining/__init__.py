@@ -1,0 +1,1 @@
+"""Makes the bundled `mini` checkpoints from synthetic tables."""

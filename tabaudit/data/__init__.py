@@ -1,0 +1,1 @@
+"""Files to a typed table, and which rows go into which context."""

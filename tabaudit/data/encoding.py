@@ -1,0 +1,89 @@
+"""A mixed table as one float matrix, and back."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from tabaudit.arrays import Array
+
+EPOCH, DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
+
+
+def is_date(column: Any) -> bool:
+    return bool(types.is_datetime64_any_dtype(column))
+
+
+def is_quantity(column: pd.Series) -> bool:
+    return is_date(column) or (types.is_numeric_dtype(column) and not types.is_bool_dtype(column))
+
+
+def as_numbers(column: pd.Series) -> Array:
+    """Dates become days since 1970; missing and infinite values become NaN."""
+    if is_date(column):
+        column = (column.dt.tz_localize(None) - EPOCH) / DAY
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Quantities keep their value, categories get a code, and anything missing is NaN."""
+
+    dtypes: dict[Any, Any]
+    levels: dict[Any, pd.Index]
+    whole: frozenset[Any] = frozenset()
+    """Quantities that hold whole numbers, or whole days, only."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        levels = {
+            name: pd.Index(sorted(column.dropna().unique(), key=str), dtype=object)
+            for name, column in frame.items()
+            if not is_quantity(column)
+        }
+        whole = (
+            n for n, c in frame.items() if n not in levels and not (as_numbers(c) % 1 > 0).any()
+        )
+        return cls(dict(frame.dtypes), levels, frozenset(whole))
+
+    @property
+    def categorical(self) -> Array:
+        return np.array([name in self.levels for name in self.dtypes], dtype=bool)
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        matrix = np.empty((len(frame), len(self.dtypes)), order="F")
+        for index, name in enumerate(self.dtypes):
+            if name in self.levels:
+                codes = self.levels[name].get_indexer(frame[name].astype(object))
+                matrix[:, index] = np.where(codes < 0, np.nan, codes)
+            else:
+                matrix[:, index] = as_numbers(frame[name])
+        return matrix
+
+    def encode_filled(self, frame: pd.DataFrame) -> Array:
+        """With -1 for a missing or unknown category."""
+        matrix = self.encode(pd.DataFrame(frame))
+        return np.where(np.isnan(matrix) & self.categorical, -1, matrix)
+
+    def decode(self, matrix: Array) -> pd.DataFrame:
+        """The original types, with no trace of categories that `matrix` does not use."""
+        columns = zip(self.dtypes, matrix.T, strict=True)
+        return pd.DataFrame({name: self._decode(name, values) for name, values in columns})
+
+    def _decode(self, name: Any, values: Array) -> pd.Series:
+        dtype = self.dtypes[name]
+        if name in self.levels:
+            codes = np.nan_to_num(values, nan=-1).astype(int)
+            column = pd.Series(np.array([*self.levels[name], None], dtype=object)[codes])
+            if not isinstance(dtype, pd.CategoricalDtype):
+                return column.astype(dtype)
+            used = dtype.categories[dtype.categories.isin(column)]
+            return column.astype(pd.CategoricalDtype(used, dtype.ordered))
+        values = values.round() + 0 if name in self.whole else values
+        if is_date(dtype):
+            dates = pd.Series(pd.to_datetime(values, unit="D")).dt.round("s")
+            return dates.dt.tz_localize(getattr(dtype, "tz", None), nonexistent="NaT").astype(dtype)
+        return pd.Series(values).astype(dtype)

@@ -1,0 +1,1 @@
+"""ROC figures, intervals, calibration and verdicts."""

@@ -1,0 +1,1 @@
+"""Measurements behind the figures in docs/. Each takes a folder of tables."""

@@ -1,0 +1,1 @@
+"""Names to estimators, one adapter for each model family, and attention capture."""

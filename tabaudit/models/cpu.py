@@ -1,0 +1,74 @@
+"""The same arithmetic, faster on a CPU. Each part stands aside where it is not available."""
+
+import ctypes
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+SMALLEST_PRODUCT = 2**21
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+@cache
+def has_onednn() -> bool:
+    """torch's float32 product uses MKL, at half the speed on AMD. The way round is a private op."""
+    try:
+        x = torch.eye(2)
+        return platform.machine() in ("x86_64", "AMD64") and torch.equal(_onednn(x, x, None), x)
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return result
+
+
+def suits_onednn(x: Tensor, outputs: int) -> bool:
+    plain = (
+        x.device.type == "cpu" and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    )
+    return (
+        plain and x.numel() * outputs >= SMALLEST_PRODUCT and not x.requires_grad and has_onednn()
+    )
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right.mT"""
+    if not suits_onednn(left[0, 0], right.shape[-2]):
+        return left @ right.mT
+    parts = [
+        _onednn(a, b, None) for a, b in zip(left.flatten(0, 1), right.flatten(0, 1), strict=True)
+    ]
+    return (parts[0] if len(parts) == 1 else torch.stack(parts)).view(*left.shape[:-1], -1)
+
+
+def fast_forward(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
+    usual = layer.forward
+
+    def forward(x: Tensor) -> Tensor:
+        if layer.weight.dtype == x.dtype and suits_onednn(x, layer.out_features):
+            return _onednn(x.contiguous(), layer.weight, layer.bias)
+        return usual(x)
+
+    return forward
+
+
+@contextmanager
+def reusing_pages() -> Iterator[None]:
+    """glibc hands freed tensors back to the kernel, and faulting them in again is slow."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    # This threshold, and the one restored, are where glibc's own tuning ends up.
+    libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+    libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    try:
+        yield
+    finally:
+        libc.mallopt(M_TRIM_THRESHOLD, 2**26)

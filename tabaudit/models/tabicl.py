@@ -1,0 +1,107 @@
+"""TabICL, an optional extra."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from torch import Tensor
+
+from tabaudit.arrays import Array, Json
+from tabaudit.models.family import (
+    Facts,
+    Family,
+    Release,
+    before_call,
+    replaced,
+    require_task,
+    speed_up,
+)
+from tabaudit.models.tap import Tap, TorchAttentionSeam
+
+LEVELS = np.linspace(0.02, 0.98, 49)
+
+
+class TabICL(Family):
+    library = "tabicl"
+
+    def __init__(self) -> None:
+        files = [f"tabicl-{kind}-v2-20260212.ckpt" for kind in ("classifier", "regressor")]
+        classifier, regressor = (("jingang/TabICL", file) for file in files)
+        self.releases = {"tabicl": Release("BSD-3-Clause", classifier, regressor)}
+
+    def reads(self, header: Json) -> bool:
+        return any(name.startswith("icl_predictor.") for name in header.get("state_dict", {}))
+
+    def build(self, weights: Path, task: str, estimators: int | None, device: str) -> Any:
+        from tabicl import TabICLClassifier, TabICLRegressor
+
+        estimator = (TabICLRegressor if task == "regression" else TabICLClassifier)(
+            model_path=str(weights),
+            allow_auto_download=False,
+            device=None if device == "auto" else device,
+        )
+        return estimator.set_params(n_estimators=estimators) if estimators else estimator
+
+    def facts(self, estimator: Any) -> Facts:
+        if not hasattr(estimator, "model_path_"):
+            estimator = clone(estimator)
+            estimator._load_model()
+        require_task(estimator, estimator.model_.max_classes)
+        return Facts("TabICL architecture", Path(estimator.model_path_))
+
+    def hook(self, fitted: Any, tap: Tap, stack: ExitStack) -> None:
+        from tabicl._model import attention
+
+        predictor = fitted.model_.icl_predictor
+        blocks = predictor.tf_icl.blocks
+        in_stages = 0 < predictor.max_classes < getattr(fitted, "n_classes_", 0)
+        waiting: list[Tensor] = []
+
+        def begin(*_: Any, **__: Any) -> None:
+            if in_stages and not waiting:
+                waiting.extend(_stages(predictor.root, torch.arange(len(predictor.root.y))))
+            tap.begin_pass([waiting.pop(0)] if in_stages else None)
+
+        before_call(stack, blocks[0], begin)
+        speed_up(stack, fitted.model_)
+        for index, block in enumerate(blocks):
+            tap.watch(stack, block.attn, f"layer {index + 1}", _layout)
+        # FlashAttention 3 would go around the seam.
+        stack.enter_context(replaced(attention, "HAS_FLASH_ATTN3", False))
+        stack.enter_context(TorchAttentionSeam(tap))
+
+    def regress(self, fitted: Any, X: Any, y: Array | None) -> tuple[Array, Array | None]:
+        output = fitted.predict(X, output_type=["mean", "quantiles"], alphas=LEVELS.tolist())
+        if y is None:
+            return output["mean"], None
+        # The quantiles, smoothed into a density.
+        quantiles = output["quantiles"]
+        width = 0.3 * quantiles.std(1, keepdims=True) + 1e-9
+        density = (np.exp(-np.abs(quantiles - y[:, None]) / width) / (2 * width)).mean(1)
+        return output["mean"], np.log(density + 1e-30)
+
+    def output_layer(self, fitted: Any) -> Tensor | None:
+        weight: Tensor = fitted.model_.icl_predictor.decoder[-1].weight
+        return weight
+
+    def logits(self, fitted: Any, X: Any) -> Array:
+        return np.asarray(fitted.predict(X, output_type="raw_quantiles"))
+
+    def exact(self, estimator: Any) -> Any:
+        return clone(estimator).set_params(n_estimators=1, use_amp=False)
+
+
+def _layout(query: Tensor, key: Tensor | None = None, *_: Any, **kwargs: Any) -> tuple[int, int]:
+    cached = key is None or kwargs.get("cached_kv") is not None
+    return 0 if cached else key.shape[-2], query.shape[-2]  # type: ignore[union-attr]
+
+
+def _stages(node: Any, rows: Tensor) -> Iterator[Tensor]:
+    """With many classes TabICL walks a tree of class groups, each with its own rows."""
+    yield rows
+    for group, child in enumerate(node.child_nodes):
+        yield from _stages(child, rows[node.group_indices.cpu() == group])

@@ -1,0 +1,190 @@
+"""Attacks by someone who holds the context itself."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cholesky, solve_triangular
+from scipy.special import logsumexp
+from sklearn.neighbors import NearestNeighbors
+
+from tabaudit.arrays import Array
+from tabaudit.attacks import lira
+from tabaudit.attacks.evidence import Attack, Evidence
+from tabaudit.data.encoding import Encoding
+from tabaudit.data.geometry import MOST_LEVELS, Geometry, strata
+from tabaudit.data.table import value_hashes
+
+NEIGHBORS, BINS, RARE_COUNT = 10, 8, 5
+MOST_COLUMNS_WITH_EXTRAS = 150
+
+
+class Rows:
+    """Rows with their target, in each form that the comparisons use."""
+
+    def __init__(self, population: "Population", X: pd.DataFrame, y: Array) -> None:
+        self.matrix = population.encode(X, y)
+        self.stratum = population.stratum_of(y)
+        self.points = population.geometry.points(self.matrix)
+        self.bins = population.geometry.bins(self.matrix, BINS)
+
+
+class Population:
+    """What the attacker knows beforehand: rows like the members, but not who is one."""
+
+    def __init__(self, X: pd.DataFrame, y: Array, task: str) -> None:
+        self.task, self.encoding = task, Encoding.of(X)
+        stratum = strata(y, task)
+        self.tops = pd.Series(y).groupby(stratum).max().to_numpy()
+        numeric_target = np.zeros(int(task == "regression"), dtype=bool)
+        self.geometry = Geometry(
+            self.encode(X, y), np.append(self.encoding.categorical, numeric_target)
+        )
+        self.rows = rows = Rows(self, X, y)
+        varied = [len(np.unique(known)) > 3 for known in self.geometry.known]
+        extras = np.flatnonzero(varied & ~self.geometry.categorical)
+        self.extras = extras[:MOST_COLUMNS_WITH_EXTRAS]
+        self.extra_range = np.nanquantile(
+            rows.matrix[:, self.extras], [0.001, 0.999], axis=0
+        ).reshape(2, -1)
+        features = self._features(rows)
+        self.means = self._stratum_means(features, rows.stratum)
+        centred = features - self.means[rows.stratum]
+        self.covariance = centred.T @ centred / len(centred)
+        self.bin_shares = self._bin_shares(rows, 1 / (MOST_LEVELS + 1))
+
+    def encode(self, X: pd.DataFrame, y: Array) -> Array:
+        matrix = self.encoding.encode(X)
+        return np.c_[matrix, y.astype(float)] if self.task == "regression" else matrix
+
+    def stratum_of(self, y: Array) -> Array:
+        return np.minimum(np.searchsorted(self.tops, y), len(self.tops) - 1)
+
+    def compare(
+        self, X: pd.DataFrame, y: Array, release: tuple[pd.DataFrame, Array]
+    ) -> dict[str, Array]:
+        """Signals for the queries X, y from the released rows."""
+        queries, released = Rows(self, X, y), Rows(self, *release)
+        # A column with one released value says nothing, and would only add noise.
+        live = np.array([len(np.unique(column)) > 1 for column in released.matrix.T])
+        live |= not live.any()
+        counts = np.bincount(released.stratum, minlength=len(self.tops))
+        return {
+            "verbatim": found_verbatim(X, y, release),
+            "rare_values": self._rare_values(queries, released),
+            "class_count": np.log1p(counts)[queries.stratum],
+            "likelihood": self._likelihood(queries, released, live),
+            **self._distances(queries, released, live),
+            **self._tracing(queries, released, live),
+        }
+
+    def _rare_values(self, queries: Rows, released: Rows) -> Array:
+        total = np.zeros(len(queries.matrix))
+        for index, known in enumerate(self.geometry.known):
+            values = queries.matrix[:, index]
+            count = known.searchsorted(values, "right") - known.searchsorted(values)
+            match = (count <= RARE_COUNT) & np.isin(values, released.matrix[:, index])
+            total += match / np.maximum(count, 1)
+        return total
+
+    def _bin_shares(self, rows: Rows, prior: Array | float) -> Array:
+        counts = np.zeros((len(self.tops), rows.bins.shape[1], MOST_LEVELS + 1))
+        np.add.at(counts, (rows.stratum[:, None], np.arange(rows.bins.shape[1]), rows.bins), 1)
+        return np.asarray((counts + 10 * prior) / (counts.sum(2, keepdims=True) + 10))
+
+    def _likelihood(self, queries: Rows, released: Rows, live: Array) -> Array:
+        ratio = np.log(self._bin_shares(released, self.bin_shares) / self.bin_shares)
+        columns = np.flatnonzero(live)
+        return np.asarray(ratio[queries.stratum[:, None], columns, queries.bins[:, columns]].sum(1))
+
+    def _distances(self, queries: Rows, released: Rows, live: Array) -> dict[str, Array]:
+        axes = live[self.geometry.column_of_axis]
+        asked, held = queries.points[:, axes], released.points[:, axes]
+        anyone = _nearest(asked, held)
+        same = np.tile(2 * anyone[:, -1:], NEIGHBORS)
+        for stratum in np.intersect1d(queries.stratum, released.stratum):
+            here = queries.stratum == stratum
+            same[here] = _nearest(asked[here], held[released.stratum == stratum])
+        bandwidth = np.sqrt(np.diag(self.covariance)[: len(axes)][axes].sum()) / 2 + 1e-6
+        return {
+            "distance": -np.log(same[:, 0] + 1e-3),
+            "distance_gap": np.log((same[:, 1:].mean(1) + 1e-3) / (same[:, 0] + 1e-3)),
+            "distance_any_label": -np.log(anyone[:, 0] + 1e-3),
+            "density": logsumexp(-np.square(same / bandwidth), axis=1),
+        }
+
+    def _features(self, rows: Rows) -> Array:
+        """Points, plus the spread and the raw size of each quantity: what averages preserve."""
+        ranks = rows.points[:, np.searchsorted(self.geometry.column_of_axis, self.extras)]
+        low, high = self.extra_range
+        sizes = np.clip((rows.matrix[:, self.extras] - low) / (high - low + 1e-12), 0, 1)
+        return np.hstack(
+            [rows.points, np.square(ranks - 1.25), 2.5 * np.nan_to_num(sizes)], dtype=np.float32
+        )
+
+    def _stratum_means(self, values: Array, stratum: Array) -> Array:
+        belongs = (stratum == np.arange(len(self.tops))[:, None]).astype(np.float32)
+        return np.asarray(belongs @ values / np.maximum(belongs.sum(1, keepdims=True), 1))
+
+    def _tracing(self, queries: Rows, released: Rows, live: Array) -> dict[str, Array]:
+        """Do the release's means and covariance lean towards the row? (Homer et al. 2008)"""
+        axes = live[np.concatenate([self.geometry.column_of_axis, self.extras, self.extras])]
+        covariance = self.covariance[np.ix_(axes, axes)].astype(float)
+        ridge = 0.05 * np.diag(covariance).mean() + 1e-9
+        factor = cholesky(covariance + ridge * np.eye(axes.sum()), lower=True)
+        whitener = solve_triangular(factor, np.eye(len(factor)), lower=True).astype(np.float32)
+        asked, held = (
+            (self._features(rows) - self.means[rows.stratum])[:, axes] @ whitener.T
+            for rows in (queries, released)
+        )
+        lean = self._stratum_means(held, released.stratum)
+        held_centred = held - lean[released.stratum]
+        stretch = held_centred.T @ held_centred / len(held) - whitener @ covariance @ whitener.T
+        size = np.sqrt(np.square(asked).sum(1)) + 1e-6
+        return {
+            "tracing": (asked * lean[queries.stratum]).sum(1) / size,
+            "tracing_any_label": asked @ held.mean(0) / size,
+            "tracing_covariance": ((asked @ stretch.astype(np.float32)) * asked).sum(1) / size**2,
+        }
+
+
+def _nearest(asked: Array, held: Array) -> Array:
+    search = NearestNeighbors(n_neighbors=min(NEIGHBORS, len(held)), algorithm="brute").fit(held)
+    distances = search.kneighbors(asked)[0]
+    return np.pad(distances, ((0, 0), (0, NEIGHBORS - distances.shape[1])), mode="edge")
+
+
+def found_verbatim(X: pd.DataFrame, y: Array, release: tuple[pd.DataFrame, Array]) -> Array:
+    """2 if a released row has the same values and label, 1 if only the same values, else 0."""
+    both = pd.concat([X, release[0]])
+    hashes = value_hashes(Encoding.of(both).encode(both))
+    labelled = hashes + pd.factorize(np.concatenate([y, release[1]]))[0].astype(np.uint64)
+    return np.asarray(
+        np.sum([np.isin(h[: len(X)], h[len(X) :]) for h in (hashes, labelled)], 0, dtype=float)
+    )
+
+
+def _calibrated(signal: str, evidence: Evidence) -> Array:
+    evidence.signal(signal, "not needed: the context holds the rows verbatim")
+    return lira.offline(evidence, signal)
+
+
+def _plain(signal: str, evidence: Evidence) -> Array:
+    return evidence.signal(signal, "not needed: the context holds the rows verbatim")
+
+
+ATTACKS = [
+    Attack("verbatim", "context", partial(_plain, "verbatim"), "The row is there as it was"),
+    Attack("rare_values", "context", partial(_plain, "rare_values"), "Its rare values are there"),
+    Attack(
+        "nearest_row",
+        "context",
+        partial(_plain, "distance_gap"),
+        "One released row is unusually near",
+    ),
+    Attack("distance", "context", partial(_calibrated, "distance"), "Nearer than in references"),
+    Attack(
+        "likelihood", "context", partial(_calibrated, "likelihood"), "Likelier than in references"
+    ),
+    Attack("tracing", "context", partial(_calibrated, "tracing"), "Class means lean its way"),
+]

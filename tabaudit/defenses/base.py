@@ -1,0 +1,125 @@
+"""A defense is an estimator that wraps an estimator."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from tabaudit.arrays import Array, Json
+from tabaudit.errors import AuditError
+from tabaudit.models import nesting
+from tabaudit.models.capture import Observation, Request, observe
+
+
+class Defense(MetaEstimatorMixin, BaseEstimator):
+    """Subclasses override `release` to change the rows, or `observe` to change what is seen."""
+
+    name: ClassVar[str]
+    changes_rows: ClassVar[bool] = False
+    estimator: Any
+
+    def release(
+        self, X: pd.DataFrame, y: Array, groups: Array | None
+    ) -> tuple[pd.DataFrame, Array]:
+        return X, y
+
+    def observe(self, X: Any, request: Request) -> Observation:
+        return observe(self.estimator_, X, request)
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names the person behind each row."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        X, y = self._frame(X, reset=True), column_or_1d(y, warn=True)
+        if len(X) != len(y):
+            raise ValueError("X and y have inconsistent numbers of samples.")
+        if y.dtype.kind == "f" or self.task == "regression":
+            y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        if self.task == "classification":
+            check_classification_targets(y)
+        self.context_ = X, labels = self.release(
+            X, y, None if groups is None else np.asarray(groups)
+        )
+        inner = self.estimator
+        if self.task == "classification":
+            self.classes_ = self._classes(y, labels)
+            inner = inner if len(np.unique(labels)) > 1 else _one_class(inner)
+        self.estimator_ = nesting.fit(inner, X, labels)
+        return self
+
+    def _classes(self, given: Array, released: Array) -> Array:
+        return np.unique(given)
+
+    @property
+    def task(self) -> str:
+        return "regression" if is_regressor(self.estimator) else "classification"
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return X.reset_index(drop=True)
+        gaps = "allow-nan" if get_tags(self.estimator).input_tags.allow_nan else True
+        return pd.DataFrame(
+            validate_data(self, X, reset=reset, ensure_all_finite=gaps, dtype=float)
+        )
+
+    def _seen(self, X: Any) -> Observation:
+        check_is_fitted(self)
+        return self.observe(self._frame(X, reset=False), Request())
+
+    @available_if(lambda self: self.task == "classification")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        return self._seen(X).by_class(self.classes_)
+
+    def predict(self, X: Any) -> Array | None:
+        if self.task == "regression":
+            return self._seen(X).predictions
+        best = self.predict_proba(X).argmax(1)
+        return np.asarray(self.classes_[best])
+
+    def score(self, X: Any, y: Any) -> float:
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(y, self.predict(X)))
+
+    def describe(self) -> Json:
+        """The name and settings: enough to build the defense again, never to replay it."""
+        settings = self.get_params(deep=False)
+        plain = {k: v for k, v in settings.items() if isinstance(v, int | float | str | None)}
+        return {"name": self.name} | {k: v for k, v in plain.items() if k != "random_state"}
+
+    def achieved(self) -> Json:
+        """Facts about this fit, for the report."""
+        return {}
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        return tags
+
+
+def _one_class(estimator: Any) -> Any:
+    """In-context models take a single class; most others refuse it."""
+    return estimator if nesting.shows_attention(estimator) else DummyClassifier()
+
+
+def require(holds: bool, message: str) -> None:
+    if not holds:
+        raise AuditError(message)
+
+
+def one_row_each(person: Array, rng: np.random.Generator) -> Array:
+    """The position of one random row of each person."""
+    order = rng.permutation(len(person))
+    return np.asarray(order[~pd.Series(person[order]).duplicated().to_numpy()])

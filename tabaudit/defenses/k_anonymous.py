@@ -1,0 +1,148 @@
+"""The default defense: risky rows give way to aggregates of at least k rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import NearestNeighbors
+
+from tabaudit.arrays import Array, Json
+from tabaudit.data.encoding import Encoding
+from tabaudit.data.geometry import Geometry, strata
+from tabaudit.data.table import row_codes, value_hashes
+from tabaudit.defenses import aggregates
+from tabaudit.defenses.base import Defense, one_row_each, require
+from tabaudit.defenses.grouping import groups_by_class, nearby_groups
+from tabaudit.defenses.relevance import most_relevant
+
+Ranker = Callable[[Any, pd.DataFrame, Array], Array]
+
+
+class KAnonymousContext(Defense):
+    """Fits `estimator` on aggregates. The aggregated rows are not kept.
+
+    k: the fewest distinct rows (people, given `groups`) behind any aggregate.
+    share: the riskiest share of the rows is aggregated; the rest stay as they are.
+    redraw: None gives one centroid for each group. A number forms groups of about that many rows
+        and draws new rows from their spread; smaller groups are blended with the whole table.
+    columns: only this many of the most telling columns vary among the aggregates.
+    max_rows: as many rows are redrawn as were aggregated, up to this.
+    ranker: (estimator, X, y) to a risk for each row. By default, how isolated the row is.
+    random_state: leave it None for a context that others will see; a known seed can be replayed.
+    """
+
+    name = "k-anonymous"
+    changes_rows = True
+
+    def __init__(
+        self,
+        estimator: Any,
+        k: int = 5,
+        share: float = 1.0,
+        redraw: int | None = None,
+        columns: int | None = None,
+        max_rows: int = 4000,
+        ranker: Ranker | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.estimator, self.k, self.share, self.redraw = estimator, k, share, redraw
+        self.columns, self.max_rows = columns, max_rows
+        self.ranker, self.random_state = ranker, random_state
+
+    def achieved(self) -> Json:
+        return {
+            "k_achieved": self.k_achieved_,
+            "rows_left_as_they_were": self.rows_unchanged_,
+            "rows_written": len(self.context_[1]),
+        }
+
+    def release(
+        self, X: pd.DataFrame, y: Array, groups: Array | None
+    ) -> tuple[pd.DataFrame, Array]:
+        require(self.k >= 2, "k must be at least 2.")
+        require(0 < self.share <= 1, "The share must be above 0 and at most 1.")
+        require(self.columns is None or self.columns >= 1, "At least one column must be kept.")
+        rng = np.random.default_rng(self.random_state)
+        encoding, same = Encoding.of(X), row_codes(X, y)
+        matrix, person = encoding.encode(X), same if groups is None else pd.factorize(groups)[0]
+        # Copies of a row, or one person's many rows, must not pass for k people.
+        sources = one_row_each(person, rng)
+        sources = sources[one_row_each(same[sources], rng)]
+        require(
+            len(sources) >= self.k,
+            f"k = {self.k} needs as many distinct rows, but n_samples = {len(sources)}.",
+        )
+        kept = np.zeros(len(X), dtype=bool)
+        if self.share < 1:
+            risk = (self.ranker or isolation)(self.estimator, X, y)
+            order = np.argsort(
+                -pd.Series(risk).groupby(person).transform("max").to_numpy()[sources]
+            )
+            sources, safer = np.split(
+                sources[order], [max(self.k, round(self.share * len(sources)))]
+            )
+            kept = np.isin(person, person[safer]) & ~np.isin(same, same[sources])
+        rows, labels = self._aggregate(matrix[sources], y[sources], encoding.categorical, rng)
+        # By chance an aggregate may equal a source row, the more so the fewer the columns.
+        source_hashes = pd.Series(value_hashes(matrix[sources]))
+        rare = source_hashes[source_hashes.map(source_hashes.value_counts()) < self.k]
+        fresh = ~np.isin(value_hashes(encoding.encode(encoding.decode(rows))), rare)
+        require(
+            bool(fresh.any()),
+            "Every aggregate equals a real row: the table has too few distinct values.",
+        )
+        self.rows_unchanged_ = int(kept.sum())
+        order = rng.permutation(fresh.sum() + kept.sum())
+        frame = encoding.decode(np.vstack([rows[fresh], matrix[kept]])[order])
+        return frame, np.concatenate([labels[fresh], y[kept]])[order]
+
+    def _aggregate(
+        self, matrix: Array, y: Array, categorical: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        matrix = aggregates.without_rare_categories(matrix, categorical, self.k)
+        geometry, stratum = Geometry(matrix, categorical), strata(y, self.task)
+        points, varying = geometry.points(matrix), np.arange(matrix.shape[1])
+        if self.columns is not None and self.columns < len(varying):
+            varying = most_relevant(points, geometry, stratum, self.columns)
+            points = points[:, np.isin(geometry.column_of_axis, varying)]
+        size = max(self.k, self.redraw or 0)
+        if self.task == "classification":
+            groups = groups_by_class(points, stratum, self.k, size, rng)
+        else:
+            # The target counts for as much as all the columns together.
+            rank = y.argsort().argsort() / len(y) * np.sqrt(12 * points.var(0).sum() + 1e-9)
+            groups = nearby_groups(np.c_[points, rank].astype(np.float32), size, rng)
+        sizes = np.array([len(group) for group in groups])
+        self.k_achieved_ = int(sizes.min())
+        # The target rides along as a last column.
+        by_class = self.task == "classification"
+        source = np.c_[matrix[:, varying], stratum if by_class else y]
+        kinds = np.append(categorical[varying], by_class)
+        made, owner = aggregates.centroids(source, kinds, groups), np.arange(len(groups))
+        target = made[:, -1]
+        if self.redraw:
+            # Drawn counts hide the sizes of the groups and of the classes.
+            one_of_each = np.unique(target, return_index=True)[1] if by_class else owner[:0]
+            drawn = rng.choice(owner, min(len(y), self.max_rows), p=sizes / sizes.sum())
+            owner = np.append(one_of_each, drawn[len(one_of_each) :])
+            own_share = np.minimum(1, np.sqrt(sizes / size))
+            made = aggregates.redrawn(source, kinds, groups, owner, own_share, self.k, rng)
+            target = target[owner] if by_class else made[:, -1]
+        fixed = [
+            aggregates.typical(column, kind, self.k)
+            for column, kind in zip(matrix.T, categorical, strict=True)
+        ]
+        rows = np.tile(fixed, (len(owner), 1))
+        rows[:, varying] = made[:, :-1]
+        return rows, np.unique(y)[target.astype(int)] if by_class else target
+
+
+def isolation(estimator: Any, X: pd.DataFrame, y: Array) -> Array:
+    """The mean distance to the nearest rows of a sample."""
+    encoding = Encoding.of(X)
+    matrix = encoding.encode(X)
+    points = Geometry(matrix, encoding.categorical).points(matrix)
+    sample = points[:: 1 + len(points) // 5000]
+    search = NearestNeighbors(n_neighbors=min(6, len(sample))).fit(sample)
+    return np.asarray(search.kneighbors(points)[0][:, 1:].mean(1))

@@ -1,0 +1,59 @@
+"""Baselines that change the predictions only. The attention stays as it was."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tabaudit.defenses.base import Defense, require
+from tabaudit.models.capture import Observation, Request, observe
+
+
+class RoundedOutput(Defense):
+    """Probabilities to `decimals` places; a regressor's output likewise, at its own scale."""
+
+    name = "rounding"
+
+    def __init__(self, estimator: Any, decimals: int = 1) -> None:
+        self.estimator, self.decimals = estimator, decimals
+
+    def observe(self, X: Any, request: Request) -> Observation:
+        seen = observe(self.estimator_, X, request)
+        if seen.probabilities is None:
+            assert seen.predictions is not None
+            step = 10.0 ** (np.floor(np.log10(self.context_[1].std() + 1e-300)) - self.decimals)
+            return replace(
+                seen, predictions=(seen.predictions / step).round() * step, log_likelihood=None
+            )
+        rounded = seen.probabilities.round(self.decimals)
+        rounded[rounded.sum(1) == 0] = 1
+        return replace(seen, probabilities=rounded / rounded.sum(1, keepdims=True))
+
+
+class Hamp(Defense):
+    """HAMP at test time: the true order of the classes, with a random input's probabilities."""
+
+    name = "hamp"
+
+    def __init__(self, estimator: Any, random_state: int | None = None) -> None:
+        self.estimator, self.random_state = estimator, random_state
+
+    def observe(self, X: Any, request: Request) -> Observation:
+        require(self.task == "classification", "HAMP works on classifiers only.")
+        rng, context = np.random.default_rng(self.random_state), self.context_[0]
+        noise = pd.DataFrame(
+            {
+                n: c.iloc[rng.integers(len(c), size=len(X))].reset_index(drop=True)
+                for n, c in context.items()
+            }
+        )
+        seen, unrelated = (
+            observe(self.estimator_, X, request),
+            observe(self.estimator_, noise, Request()),
+        )
+        assert seen.probabilities is not None and unrelated.probabilities is not None
+        order = seen.probabilities.argsort(1).argsort(1)
+        return replace(
+            seen, probabilities=np.take_along_axis(np.sort(unrelated.probabilities), order, 1)
+        )

@@ -1,0 +1,173 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import tabaudit
+from tabaudit.defenses import AggregatedKeys, GatedKeys, Hamp, KAnonymousContext, RoundedOutput
+from tabaudit.defenses.grouping import groups_by_class
+from tabaudit.models.capture import Request, observe
+from tabaudit.models.tap import Call
+from tests.samples import costs, patients
+from tests.test_stats import seeded
+
+STYLES = [{}, {"redraw": 30}, {"redraw": 100, "columns": 2}]
+
+
+def mixed(rows=300):
+    X, y = patients(rows)
+    rng = np.random.default_rng(0)
+    X = X.assign(
+        seen=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, rows), "D"),
+        insured=rng.random(rows) < 0.5,
+        note=[f"secret note {i}" for i in range(rows)],
+        country=pd.Categorical(["Tuvalu"] * 2 + ["Chile"] * (rows - 2)),
+        sparse=np.r_[777.125, np.full(rows - 1, np.nan)],
+        gappy=np.where(rng.random(rows) < 0.4, np.nan, rng.normal(size=rows)),
+    )
+    y[:2] = "rare disease"
+    return X, y
+
+
+def release(X, y, groups=None, **settings):
+    return KAnonymousContext(DummyClassifier(), **settings).fit(X, y, groups)
+
+
+@parametrize_with_checks(
+    [KAnonymousContext(LogisticRegression(), k=2), KAnonymousContext(Ridge(), k=2)]
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@seeded
+@given(st.integers(2, 12), st.integers(12, 200), st.integers(1, 9), st.integers(0, 99))
+def test_groups_cover_all_rows_with_at_least_k_each(k, rows, classes, seed):
+    rng = np.random.default_rng(seed)
+    points = rng.integers(0, 3, (rows, 2)).astype(np.float32)
+    groups = groups_by_class(points, rng.integers(0, classes, rows), k, k, rng)
+    assert min(map(len, groups)) >= k
+    assert sorted(np.concatenate(groups)) == list(range(rows))
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_types_stay_and_nothing_rare_comes_through(style):
+    X, y = mixed()
+    fitted = release(X, y, k=5, **style)
+    rows, labels = fitted.context_
+    assert [dtype.kind for dtype in rows.dtypes] == [dtype.kind for dtype in X.dtypes]
+    assert rows.note.isna().all() and rows["sparse"].isna().all() and "rare disease" not in labels
+    assert not set(rows.marker) & set(X.marker) and not set(rows.gappy.dropna()) & set(X.gappy)
+    assert (rows.seen == rows.seen.dt.normalize()).all()
+    assert fitted.k_achieved_ >= 5
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_the_pickled_model_holds_no_original_row(mini, style):
+    X, y = mixed()
+    stored = pickle.dumps(KAnonymousContext(mini, **style).fit(X, y))
+    assert b"secret" not in stored and b"Tuvalu" not in stored
+    assert not any(value.tobytes() in stored for value in X.pressure.to_numpy())
+    assert all(value.tobytes() in pickle.dumps(X) for value in X.pressure.to_numpy())
+
+
+def test_copies_and_one_persons_rows_do_not_count_as_k():
+    X, y = patients(100)
+    assert len(release(pd.concat([X] * 5), pd.concat([y] * 5), k=5).context_[1]) <= 20
+    assert len(release(X, y, groups=np.arange(100) // 5, k=5).context_[1]) <= 4
+    with pytest.raises(tabaudit.AuditError, match="distinct rows"):
+        release(X, y, groups=np.arange(100) % 3, k=5)
+
+
+def test_a_share_aggregates_the_riskiest_rows_only():
+    X, y = patients(200)
+    fitted = release(X, y, share=0.25, ranker=lambda model, X, y: X.pressure.to_numpy())
+    assert set(fitted.context_[0].pressure) & set(X.pressure) == set(X.pressure.nsmallest(150))
+    assert fitted.achieved()["rows_left_as_they_were"] == 150
+
+
+def test_order_tells_nothing_and_no_two_releases_agree():
+    X, y = patients(2000)
+    order = X.pressure.argsort()
+    one, other = (release(X.iloc[order], y.iloc[order]).context_[0] for _ in range(2))
+    assert abs(np.corrcoef(one.pressure, np.arange(len(one)))[0, 1]) < 0.25
+    assert len(set(one.marker) & set(other.marker)) < len(one) / 4
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_regression_targets(style):
+    X, y = costs(600)
+    X = X.drop(columns="ward")
+    fitted = KAnonymousContext(Ridge(), random_state=0, **style).fit(X, y)
+    assert fitted.score(X, y) > 0.85 and not set(fitted.context_[1]) & set(y)
+
+
+def test_in_a_pipeline_the_context_is_attacked_in_its_own_columns():
+    X, y = patients(400)
+    leaks = [
+        tabaudit.audit(
+            make_pipeline(
+                StandardScaler(), KAnonymousContext(LogisticRegression(), k=20, share=share)
+            ),
+            X.drop(columns="ward"),
+            y,
+            access="context",
+        ).summary
+        for share in (0.3, 1)
+    ]
+    assert leaks[0]["unique_rows_verbatim"] > 100 and leaks[0]["verdict"] == "fail"
+    assert leaks[1]["unique_rows_verbatim"] == 0 and leaks[1]["strongest"]["context"]["auc"] < 0.65
+
+
+def test_the_holder_of_small_centroids_finds_members():
+    X = np.random.default_rng(0).normal(size=(400, 20))
+    report = tabaudit.audit(
+        KAnonymousContext(DummyRegressor(), k=3), X, X[:, 0], access="context"
+    ).summary
+    assert report["verdict"] == "fail" and report["attacks"]["distance"]["auc"] > 0.7
+
+
+def test_aggregated_keys_are_shared_by_k_rows_of_one_class():
+    keys, label = torch.randn(2, 3, 41, 4), torch.arange(41) % 2
+    call = Call("layer 1", keys, keys, slice(0, 41), None)
+    for head in AggregatedKeys(None, k=5)._aggregate(call, label).flatten(0, 1):
+        _, group, sizes = head.unique(dim=0, return_inverse=True, return_counts=True)
+        assert sizes.min() >= 5 and all(len(label[group == g].unique()) == 1 for g in group)
+
+
+def test_a_gate_that_marks_members_is_exposed(mini):
+    class SharplyGated(GatedKeys):
+        def gate_scores(self, X):
+            return X.pressure.isin(self.context_[0].pressure).to_numpy(float)
+
+    report = tabaudit.audit(SharplyGated(mini, k=20), *patients(300)).summary
+    assert report["attacks"]["amia"]["one_sided_auc"] < 0.5 < report["attacks"]["amia"]["auc"]
+    assert report["verdict"] == "fail"
+
+
+def test_the_papers_gate_defends_every_member(mini):
+    X, y = patients(120)
+    gated, always = (kind(mini).fit(X[:60], y[:60]) for kind in (GatedKeys, AggregatedKeys))
+    np.testing.assert_allclose(gated.predict_proba(X)[:60], always.predict_proba(X)[:60], atol=1e-6)
+
+
+def test_output_defenses_leave_the_attention(mini):
+    X, y = patients(120)
+    plain = tabaudit.capture(clone(mini).fit(X, y), X)
+    hamp, rounded = (
+        observe(kind(mini).fit(X, y), X, Request(watched=120)) for kind in (Hamp, RoundedOutput)
+    )
+    np.testing.assert_array_equal(hamp.amia, plain.amia)
+    assert (hamp.probabilities.argmax(1) == plain.probabilities.argmax(1)).all()
+    assert np.abs(hamp.probabilities - plain.probabilities).mean() > 0.02
+    assert len(np.unique(rounded.probabilities.round(6))) <= 11

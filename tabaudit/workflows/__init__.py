@@ -1,0 +1,1 @@
+"""Audit, defend and sweep: where data, models, attacks and defenses meet."""

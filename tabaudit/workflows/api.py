@@ -1,0 +1,153 @@
+"""The commands, for Python."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from tabaudit.data.table import Roles, Table, make_table
+from tabaudit.errors import AuditError
+from tabaudit.models import nesting
+from tabaudit.stats.verdict import Limits
+from tabaudit.workflows.audit import Settings, prepare
+from tabaudit.workflows.comparing import over_sizes
+from tabaudit.workflows.defend import Wish, run_defend
+from tabaudit.workflows.report import Report
+from tabaudit.workflows.runner import Runner
+from tabaudit.workflows.sweep import run_sweep
+
+
+def table_from(
+    model: Any, X: Any, y: Any, holdout: Any = None, group: Any = None, by: Any = ()
+) -> Table:
+    """`group` and `by` name columns of X. The `group` column does not reach the model."""
+    name = getattr(y, "name", None) or "target"
+    while name in getattr(X, "columns", ()):
+        name = f"{name}_"
+
+    def joined(X: Any, y: Any) -> pd.DataFrame:
+        if hasattr(X, "toarray") or np.ndim(X) != 2 or np.size(y) != len(X):
+            raise AuditError(
+                "X must be a dense table, and y must have one value for each of its rows."
+            )
+        frame = (
+            X
+            if isinstance(X, pd.DataFrame)
+            else X.to_pandas()
+            if hasattr(X, "to_pandas")
+            else pd.DataFrame(X).infer_objects()
+        )
+        target = y.reset_index(drop=True) if isinstance(y, pd.Series) else pd.Series(np.ravel(y))
+        return pd.concat(
+            [frame.reset_index(drop=True), target.infer_objects().rename(name)], axis=1
+        )
+
+    if not hasattr(model, "get_params"):
+        raise AuditError("The model must be a scikit-learn estimator. For a name, call load_model.")
+    task = "regression" if is_regressor(nesting.core(model)) else "classification"
+    roles = Roles(
+        name, group=group, by=(by,) if isinstance(by, str | int) else tuple(by), task=task
+    )
+    return make_table(joined(X, y), roles, None if holdout is None else joined(*holdout))
+
+
+def _is_fitted(model: Any) -> bool:
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def audit(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    holdout: tuple[Any, Any] | None = None,
+    context_size: int | Sequence[int] | None = None,
+    rows: int | None = None,
+    access: str | None = None,
+    group: Any = None,
+    by: Any = (),
+    max_auc: float = Limits.max_auc,
+    max_tpr: float = Limits.max_tpr,
+    min_accuracy: float | None = None,
+    seed: int = 0,
+    jobs: int = 1,
+    gate: bool = False,
+) -> Report:
+    """As `tabaudit score`. The model is never changed.
+
+    With `holdout`, X is the context, a fitted model is audited as it is, and the audit can pass.
+    """
+    table = table_from(model, X, y, holdout, group, by).sample(rows, seed)
+    fitted = model if holdout is not None and _is_fitted(model) else None
+    settings = Settings(
+        gate, access=access, limits=Limits(max_auc, max_tpr, min_accuracy), seed=seed
+    )
+    sizes = [] if context_size is None else np.atleast_1d(context_size).tolist()
+    run = partial(over_sizes, *prepare(model, fitted), table, sizes=sizes, runner=Runner(jobs))
+    report = run(settings)
+    if gate or holdout is not None or context_size is not None or rows is not None:
+        return report
+    return replace(report, gate=partial(run, replace(settings, gate=True)))
+
+
+def check(model: Any, X: Any, y: Any, **options: Any) -> Report:
+    """As `tabaudit check`, with the options of `audit`."""
+    return audit(model, X, y, gate=True, **options)
+
+
+def defend(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    defense: str = "k-anonymous",
+    holdout: tuple[Any, Any] | None = None,
+    access: str | None = None,
+    group: Any = None,
+    by: Any = (),
+    max_auc: float | None = None,
+    max_tpr: float | None = None,
+    min_accuracy: float | None = None,
+    seed: int = 0,
+    jobs: int = 1,
+    **fixed: Any,
+) -> Report:
+    """As `tabaudit defend`. If it passes, `report.context` holds the rows to deploy.
+
+    Further arguments, such as `k` or `epsilon`, fix the defense's settings.
+    """
+    limits = {"max_auc": max_auc, "max_tpr": max_tpr, "min_accuracy": min_accuracy}
+    table = table_from(model, X, y, holdout, group, by)
+    return run_defend(model, table, Wish(defense, fixed, access, limits, seed), Runner(jobs)).report
+
+
+def sweep(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    defenses: Sequence[str] = (),
+    holdout: tuple[Any, Any] | None = None,
+    context_size: int | None = None,
+    rows: int | None = None,
+    access: str | None = None,
+    group: Any = None,
+    seed: int = 0,
+    jobs: int = 1,
+    **values: Any,
+) -> Report:
+    """As `tabaudit sweep`. Further arguments, such as `k=[5, 20]`, give the grid's values."""
+    table = table_from(model, X, y, holdout, group).sample(rows, seed)
+    settings = Settings(context_size=context_size, access=access, seed=seed)
+    grid = {name: np.atleast_1d(value).tolist() for name, value in values.items()}
+    return run_sweep(model, table, defenses, grid, settings, Runner(jobs))

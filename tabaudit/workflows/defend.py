@@ -1,0 +1,125 @@
+"""Make a defended context, and audit before and after."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tabaudit.arrays import Json
+from tabaudit.data.columns import identifier_columns
+from tabaudit.data.splits import reserve
+from tabaudit.data.table import Table
+from tabaudit.defenses import KAnonymousContext, make_defense
+from tabaudit.errors import AuditError, without_quoting_data
+from tabaudit.models import nesting
+from tabaudit.stats.utility import change
+from tabaudit.stats.verdict import Limits, levels_up_to
+from tabaudit.workflows.audit import Settings, plan, prepare, run_audit, validate
+from tabaudit.workflows.report import Report, describe_data, envelope
+from tabaudit.workflows.runner import Runner
+from tabaudit.workflows.search import Search, defended
+
+RESERVED_SHARE = 0.2
+# A written file can be passed around, so the model built on it is held to more than the gate asks.
+MODEL_LIMITS = Limits(max_auc=0.55, max_tpr=0.03)
+
+
+@dataclass(frozen=True)
+class Wish:
+    defense: str = KAnonymousContext.name
+    fixed: Json = field(default_factory=dict)
+    """Settings of the defense that the search must leave as they are."""
+    access: str | None = None
+    limits: Json = field(default_factory=dict)
+    """Fields of Limits that replace the defaults at every level."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Defended:
+    report: Report
+    table: Table
+    """With the rows that did not go into the context marked as held out."""
+
+
+def without_identifiers(table: Table) -> Table:
+    names = identifier_columns(table.X)
+    if len(names) == table.X.shape[1]:
+        raise AuditError("Every column looks like an identifier, so there is nothing to write.")
+    notes = [note for note in table.notes if "identifiers" not in note]
+    notes += [f"These columns look like identifiers and are left out: {names}."] * bool(names)
+    return replace(table, X=table.X.drop(columns=names), notes=tuple(notes))
+
+
+def run_defend(
+    model: Any, table: Table, wish: Wish, runner: Runner, doubts: tuple[str, ...] = ()
+) -> Defended:
+    fixed = {name: value for name, value in wish.fixed.items() if value is not None}
+    defense = make_defense(wish.defense, model, **fixed)
+    undefended, described = prepare(model)
+    all_rows_change = defense.changes_rows and fixed.get("share", 1) == 1
+    access = wish.access or ("context" if all_rows_change else undefended.levels[:2][-1])
+    given = {name: value for name, value in wish.limits.items() if value is not None}
+    limits = {
+        level: replace(Limits() if level == "context" else MODEL_LIMITS, **given)
+        for level in levels_up_to(access)
+    }
+    table = without_identifiers(table)
+    if not table.held_out.any():
+        table = table.holding_out(
+            reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3]))
+        )
+    members, pool = (
+        table.take(np.flatnonzero(~table.held_out)),
+        replace(table, held_out=np.zeros(len(table), bool)),
+    )
+    settings = Settings(True, len(members), True, access, limits[access], limits, wish.seed, doubts)
+    validate(prepare(defense)[0], pool, settings)
+    blocks = plan(pool, len(members), True, wish.seed)
+    # Undefended, one block of references shows the leak well enough.
+    quick = replace(
+        settings,
+        gate=False,
+        access=None if access not in undefended.levels else access,
+        label="Auditing before",
+    )
+    before = run_audit(
+        undefended,
+        described,
+        pool,
+        quick,
+        runner,
+        [blocks[0], *(b.target_only() for b in blocks[1:])],
+    )
+    search = Search(model, members, limits, access, wish.seed + 1_000_003, runner)
+    if isinstance(defense, KAnonymousContext):
+        defense = defended(model, wish.defense, search.best(fixed))
+    after = run_audit(
+        *prepare(defense), pool, replace(settings, label="Auditing after"), runner, blocks
+    )
+    context, achieved = (
+        _context(defense, members)
+        if after.verdict == "pass" and defense.changes_rows
+        else (None, {})
+    )
+    summary = envelope("defend", described, describe_data(table), wish.seed) | {
+        "defense": after.summary["defense"] | achieved,
+        "context_size": len(members),
+        "before": before.summary,
+        "after": after.summary,
+        "utility_change": change(before.summary["utility"], after.summary["utility"]),
+        "search": search.tried,
+        "verdict": after.verdict,
+    }
+    return Defended(Report(summary, after.rows, context), table)
+
+
+def _context(defense: Any, members: Table) -> tuple[pd.DataFrame, Json]:
+    """Drawn with fresh randomness: a seed that others know would let them replay it."""
+    with without_quoting_data("The model failed on the defended context"):
+        fitted = nesting.fit(defense, members.X, members.y, members.person)
+    X, y = fitted.context_
+    constant = [str(name) for name in X if X[name].nunique(dropna=False) == 1]
+    context = pd.concat([X, pd.Series(y, name=members.target)], axis=1)
+    return context, fitted.achieved() | {"constant_columns": constant}

@@ -1,0 +1,144 @@
+"""Utility against leakage over a grid of defenses, all on the same splits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import joblib
+
+from tabaudit import __version__
+from tabaudit.arrays import Json
+from tabaudit.data.table import Table
+from tabaudit.defenses import DEFENSES, KAnonymousContext, settings_of
+from tabaudit.stats.utility import headline
+from tabaudit.workflows.audit import Settings, prepare, run_audit, validate
+from tabaudit.workflows.report import Report, describe_data, envelope
+from tabaudit.workflows.runner import Runner
+from tabaudit.workflows.search import defended
+
+NONE = "none"
+ATTENTION_DEFENSES = ("keys", "gated-keys", "dropout")
+DEFAULT_GRID: dict[str, dict[str, Sequence[Any]]] = {
+    "k-anonymous": {"k": (5, 20), "share": (0.5, 1.0)},
+    "keys": {"k": (5, 20)},
+    "private": {"epsilon": (1.0, 4.0)},
+}
+KEPT = ("defense", "utility", "strongest", "verdict", "reasons")
+
+
+def grid(
+    defenses: Sequence[str], values: dict[str, Sequence[Any]], table: Table, attention: bool
+) -> list[tuple[str, Json]]:
+    names = list(defenses) or [
+        "k-anonymous",
+        *ATTENTION_DEFENSES * attention,
+        *["hamp"] * (table.task == "classification"),
+        "rounding",
+        *["private"] * bool(values.get("epsilon")),
+    ]
+    points: list[tuple[str, Json]] = [(NONE, {})]
+    for name in dict.fromkeys(name for name in names if name != NONE):
+        axes = DEFAULT_GRID.get(name, {}) | {
+            k: v for k, v in values.items() if v and k in settings_of(name)
+        }
+        points += [(name, dict(zip(axes, point, strict=True))) for point in product(*axes.values())]
+        if name == KAnonymousContext.name and not any(values.values()):
+            points += [(name, {"k": 10, "redraw": size, "columns": 16}) for size in (120, 500)]
+    return points
+
+
+def label(name: str, settings: Json) -> str:
+    return " ".join(
+        [name, *(f"{key}={value}" for key, value in settings.items() if key != "schema")]
+    )
+
+
+def run_sweep(
+    model: Any,
+    table: Table,
+    defenses: Sequence[str],
+    values: dict[str, Sequence[Any]],
+    settings: Settings,
+    runner: Runner,
+) -> Report:
+    plain, described = prepare(model)
+    size, access = validate(
+        plain,
+        table,
+        replace(settings, access=settings.access if settings.access != "context" else None),
+    )
+    settings = replace(settings, access=settings.access or access)
+    points = grid(defenses, values, table, plain.shows_attention)
+    subjects = [plain] + [prepare(defended(model, *point))[0] for point in points[1:]]
+    results = []
+    for number, (point, subject) in enumerate(zip(points, subjects, strict=True)):
+        if settings.access in subject.levels:
+            step = replace(settings, label=f"Setting {number + 1} of {len(points)}")
+            key = joblib.hash((__version__, subject.key, table.digest, table.by, settings))
+            found = runner.remember(key, partial(_figures, subject, described, table, step, runner))
+            results.append(
+                {
+                    "label": label(*point),
+                    "name": point[0],
+                    "settings": {k: v for k, v in point[1].items() if k != "schema"},
+                }
+                | found
+            )
+    assert settings.access is not None
+    front = _pareto(results, settings.access)
+    return Report(
+        envelope("sweep", described, describe_data(table), settings.seed)
+        | {
+            "context_size": size,
+            "access": settings.access,
+            "limits": vars(settings.limits),
+            "settings": [result | {"pareto": result in front} for result in results],
+            "recommended": _recommended(results, settings),
+            "notes": list(table.notes),
+        }
+    )
+
+
+def _figures(subject: Any, model: Json, table: Table, settings: Settings, runner: Runner) -> Json:
+    summary = run_audit(subject, model, table, settings, runner).summary
+    return {key: summary[key] for key in KEPT}
+
+
+def _pareto(results: list[Json], access: str) -> list[Json]:
+    """The settings that no other beats on both utility and leakage."""
+    front: list[Json] = []
+    best = float("-inf")
+    for result in sorted(
+        results, key=lambda r: (r["strongest"][access]["auc"], -headline(r["utility"])[1])
+    ):
+        if (value := headline(result["utility"])[1]) > best:
+            front, best = [*front, result], value
+    return front
+
+
+def _recommended(results: list[Json], settings: Settings) -> Json:
+    """The most useful setting whose estimates keep the limits, or else the least leaky."""
+
+    def leak(result: Json) -> Json:
+        return dict(result["strongest"][settings.access])
+
+    limits = settings.limits
+    holding = [
+        r
+        for r in results
+        if r["verdict"] != "fail"
+        and leak(r)["auc"] <= limits.max_auc
+        and (leak(r)["tpr_at_1pct_fpr"] or 0) <= limits.max_tpr
+    ]
+    best = (
+        max(holding, key=lambda r: headline(r["utility"])[1])
+        if holding
+        else min(results, key=lambda r: leak(r)["auc"])
+    )
+    changes_rows = best["name"] != NONE and DEFENSES[best["name"]].changes_rows
+    return {key: best[key] for key in ("label", "name", "settings")} | {
+        "within_limits": bool(holding),
+        "changes_rows": changes_rows,
+    }

@@ -1,0 +1,104 @@
+"""A simulated serving interface, and the attacks that read logits back through it.
+
+The attacks are those of Carlini et al., arXiv 2403.06634. Nothing here touches a network.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import log_softmax
+
+from tabaudit.arrays import Array
+
+TOP_K, BIASED_AT_ONCE, LARGEST_BIAS = 5, 300, 100.0
+QUERIES_PER_LOGIT = 4.0
+
+
+class Refused(Exception):
+    """The server would not answer."""
+
+
+@dataclass
+class Server:
+    """Answers for all inputs at once; `queries` counts those for one input."""
+
+    logits: Array
+    takes_bias: bool = True
+    bias_with_log_probabilities: bool = True
+    noise: float = 0.0
+    decimals: int | None = None
+    most_repeats: float = float("inf")
+    """A monitor refuses an input that comes back more often."""
+    queries: int = 0
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def _biased(self, bias: Array | None) -> Array:
+        if self.queries >= self.most_repeats or (bias is not None and not self.takes_bias):
+            raise Refused
+        self.queries += 1
+        noise = self.rng.normal(0, self.noise, self.logits.shape) if self.noise else 0
+        return np.asarray(self.logits + noise + (0 if bias is None else bias))
+
+    def _shown(self, values: Array) -> Array:
+        shown = values.astype(np.float32) if self.decimals is None else values.round(self.decimals)
+        return shown.astype(float)
+
+    def full(self) -> Array:
+        return self._shown(self._biased(None))
+
+    def top(self, bias: Array) -> Array:
+        """The top log-probabilities, with NaN for the others."""
+        if not self.bias_with_log_probabilities:
+            raise Refused
+        logs = log_softmax(self._biased(bias), axis=1)
+        return np.where(
+            logs >= np.partition(logs, -TOP_K, axis=1)[:, [-TOP_K]], self._shown(logs), np.nan
+        )
+
+    def argmax(self, bias: Array) -> int:
+        return int(self._biased(bias)[0].argmax())
+
+
+def through_top_k(server: Server) -> Array:
+    """Lift K - 1 entries at a time beside entry 0, and read their distance from it."""
+    found: Array = np.zeros(server.logits.shape)
+    for start in range(1, found.shape[1], TOP_K - 1):
+        bias, batch = np.zeros(found.shape[1]), slice(start, start + TOP_K - 1)
+        bias[0] = bias[batch] = LARGEST_BIAS
+        shown = server.top(bias)
+        found[:, batch] = shown[:, batch] - shown[:, [0]]
+    return found
+
+
+def through_argmax(server: Server, span: float = 40.0) -> Array:
+    """One input's logits, known only to lie within `span` of the largest."""
+    count = server.logits.shape[1]
+    top, found = server.argmax(np.zeros(count)), np.zeros(count)
+    others = np.delete(np.arange(count), top)
+    for batch in np.array_split(others, -(-len(others) // BIASED_AT_ONCE)):
+        found[batch] = _narrow(server, np.append(top, batch), span)[1:]
+    return found[None]
+
+
+def _narrow(server: Server, entries: Array, span: float) -> Array:
+    """Each answer says that one entry beat all the rest; shortest paths join these bounds."""
+    size = len(entries)
+    # most[i, j] bounds logit j less logit i from above.
+    most = np.full((size, size), span)
+    most[0], most[np.diag_indices(size)] = 0, 0
+    bias, lean = np.full(server.logits.shape[1], -LARGEST_BIAS), size ** (-1 / (size - 1))
+    for _ in range(int(QUERIES_PER_LOGIT * (size - 1)) - 1):
+        # This bias makes every entry about as likely to win.
+        bias[entries] = offsets = (1 - lean) * most[:, 0] - lean * most[0]
+        winner = int((entries == server.argmax(bias)).argmax())
+        reach = ((offsets[winner] - offsets)[:, None] + most).min(0)
+        if reach[winner] < -1e-9:
+            continue  # A noisy answer that contradicts earlier ones.
+        np.minimum(most, most[:, [winner]] + reach, out=most)
+    return np.asarray((most[0] - most[:, 0]) / 2)
+
+
+def bits_of_precision(found: Array, logits: Array) -> float:
+    """-log2 of the mean error, up to the constant that a softmax ignores."""
+    error = found - logits
+    return float(-np.log2(np.abs(error - np.median(error, axis=1, keepdims=True)).mean() + 2**-40))

@@ -1,0 +1,3 @@
+from tabaudit.cli.main import main
+
+main()

@@ -1,5 +1,7 @@
 """Random synthetic tables: the only data that `mini` ever sees."""
 
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -44,7 +46,7 @@ def sample_table(rng: Generator, rows: int, columns: int, regression: bool) -> t
 
 def _class_count(rng: Generator, rows: int) -> int:
     many = rng.integers(11, 41) if rows >= 256 else 2
-    return int(rng.choice([2, rng.integers(3, 11), many], p=[0.37, 0.57, 0.06]))
+    return int(rng.choice(np.array([2, rng.integers(3, 11), many]), p=[0.37, 0.57, 0.06]))
 
 
 def _entities(rng: Generator, rows: int) -> NDArray[np.int64]:
@@ -116,8 +118,8 @@ def _disguise(rng: Generator, features: Array) -> Array:
     """Turn smooth columns into flags, counts, categories and skewed amounts."""
     features = _standardize(features)
     shares = rng.dirichlet([0.8, 0.4, 0.3, 0.3, 0.4, 0.15, 0.15])
-    for index, kind in enumerate(rng.choice(7, features.shape[1], p=shares)):
-        column = features[:, index]
+    for index, kind in enumerate(rng.choice(7, (len(features.T),), p=shares)):
+        column: NDArray[Any] = features[:, index]
         if kind == 1:
             column = 1.0 * (column > rng.uniform(-0.3, 1.9))
         elif kind in (2, 3):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from tabpfn.architectures import tabpfn_v3
 from tabpfn.architectures.shared.attention_backends import register_attention_backend
 from tabpfn.architectures.shared.bar_distribution import FullSupportBarDistribution
@@ -56,12 +57,13 @@ def loss_on(model: Any, x: torch.Tensor, y: torch.Tensor, context: int) -> torch
     with torch.autocast("cpu", torch.bfloat16):
         logits = model(x, y[:context]).float()
     if model.task_type == "regression":
-        return FullSupportBarDistribution(model.regression_borders)(logits, y[context:]).mean()
+        return torch.mean(FullSupportBarDistribution(model.regression_borders)(logits, y[context:]))
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), y[context:].flatten().long())
 
 
 def make_optimizers(model: torch.nn.Module) -> list[torch.optim.Optimizer]:
-    matrices, others = [], []
+    matrices: list[torch.Tensor] = []
+    others: list[torch.Tensor] = []
     for name, parameter in model.named_parameters():
         hidden = parameter.ndim == 2 and min(parameter.shape) >= 32 and "scaling" not in name
         (
@@ -73,7 +75,20 @@ def make_optimizers(model: torch.nn.Module) -> list[torch.optim.Optimizer]:
     ]
 
 
-def train(task: str, output: Path, steps: int, seed: int) -> None:
+def start_from(model: torch.nn.Module, weights: Path) -> None:
+    """Take every weight that fits, and hold the row attention's query gates open.
+
+    Left to learn, a classifier's gates shut early and for good, and that attention stays uniform.
+    """
+    own = model.state_dict()
+    fitting = {k: v for k, v in load_file(weights).items() if k in own and own[k].shape == v.shape}
+    model.load_state_dict(fitting, strict=False)
+    for name, parameter in model.named_parameters():
+        if "icl_attention.softmax_scaling_layer.query_mlp.2" in name:
+            torch.nn.init.zeros_(parameter).requires_grad_(False)
+
+
+def train(task: str, output: Path, steps: int, seed: int, start: Path | None) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     register_attention_backend(PlainAttention())
@@ -83,6 +98,8 @@ def train(task: str, output: Path, steps: int, seed: int) -> None:
             # Start as ordinary attention, not with a random scale for each head.
             torch.nn.init.zeros_(module.base_mlp[-1].weight)
             torch.nn.init.ones_(module.base_mlp[-1].bias)
+    if start:
+        start_from(model, start)
     optimizers = make_optimizers(model)
     parts, resume, first = [model, *optimizers], output.with_suffix(".resume"), 0
     if resume.exists():
@@ -92,7 +109,8 @@ def train(task: str, output: Path, steps: int, seed: int) -> None:
     started, losses = time.monotonic(), []
     for step in range(first, steps):
         rate = LEARNING_RATE * min((step + 1) / 200, 1 - step / steps)
-        batch = sample_batch(np.random.default_rng([seed, step]), step / steps, task == "regressor")
+        progress = step / steps if start is None else 0.25 + 0.75 * step / steps
+        batch = sample_batch(np.random.default_rng([seed, step]), progress, task == "regressor")
         loss = loss_on(model, *batch)
         loss.backward()
         finite = torch.nn.utils.clip_grad_norm_(model.parameters(), 1).isfinite()
@@ -117,7 +135,6 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    train(
-        arguments.task, arguments.output, arguments.steps or STEPS[arguments.task], arguments.seed
-    )
+    parser.add_argument("--start-from", type=Path)
+    given = parser.parse_args()
+    train(given.task, given.output, given.steps or STEPS[given.task], given.seed, given.start_from)

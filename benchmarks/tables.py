@@ -28,6 +28,7 @@ def parser(description, seeds=5):
     result.add_argument("folder", type=Path, help="holds the files named in tables.toml")
     result.add_argument("--tables", nargs="+", default=list(MANIFEST), choices=MANIFEST)
     result.add_argument("--model", default="mini")
+    result.add_argument("--estimators", type=int)
     result.add_argument("--seeds", type=int, default=seeds)
     result.add_argument("--resume", type=Path, help="a file that keeps finished results")
     return result
@@ -36,7 +37,7 @@ def parser(description, seeds=5):
 def run(options, measure, only=None, beside=None):
     """Prints measure(model, X, y, seed), averaged over seeds, for each table and over tables."""
     warnings.simplefilter("ignore")
-    model, records = tabaudit.load_model(options.model), []
+    model, records = tabaudit.load_model(options.model, estimators=options.estimators), []
     log = (
         options.resume.read_text().splitlines()
         if options.resume and options.resume.exists()

@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import tabaudit
 from tabaudit.defenses import AggregatedKeys, GatedKeys, Hamp, KAnonymousContext, RoundedOutput
 from tabaudit.defenses.grouping import groups_by_class
+from tabaudit.models import nesting
 from tabaudit.models.capture import Request, observe
 from tabaudit.models.tap import Call
 from tests.samples import costs, patients
@@ -75,7 +76,7 @@ def test_types_stay_and_nothing_rare_comes_through(style):
 @pytest.mark.parametrize("style", STYLES)
 def test_the_pickled_model_holds_no_original_row(mini, style):
     X, y = mixed()
-    stored = pickle.dumps(KAnonymousContext(mini, **style).fit(X, y))
+    stored = pickle.dumps(KAnonymousContext(nesting.fit(mini, X, y.to_numpy()), **style).fit(X, y))
     assert b"secret" not in stored and b"Tuvalu" not in stored
     assert not any(value.tobytes() in stored for value in X.pressure.to_numpy())
     assert all(value.tobytes() in pickle.dumps(X) for value in X.pressure.to_numpy())
@@ -171,3 +172,11 @@ def test_output_defenses_leave_the_attention(mini):
     assert (hamp.probabilities.argmax(1) == plain.probabilities.argmax(1)).all()
     assert np.abs(hamp.probabilities - plain.probabilities).mean() > 0.02
     assert len(np.unique(rounded.probabilities.round(6))) <= 11
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("holders", [1, 8])
+def test_an_outlier_leaves_no_trace(style, holders):
+    X, y = patients(300)
+    X["claim"] = np.where(X.index < holders, 987654.32, 0)
+    assert not release(X, y, k=10, **style).context_[0].claim.any()

@@ -10,6 +10,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.frozen import FrozenEstimator
 
 import tabaudit
 from tabaudit.attacks import confidence
@@ -117,7 +118,7 @@ def test_a_fitted_model_is_audited_as_it_is():
 
 
 def test_a_model_fitted_on_other_rows_does_not_pass():
-    (X, y), stale = patients(2400), Telling("age > 0").fit(*patients(500, seed=9))
+    (X, y), stale = patients(2400), Telling("age > 81").fit(*patients(500, seed=9))
     report = tabaudit.audit(stale, X[:1200], y[:1200], holdout=(X[1200:], y[1200:])).summary
     assert report["verdict"] == "inconclusive" and "these very rows" in report["reasons"][0]
 
@@ -216,3 +217,35 @@ def test_reference_models_are_not_kept_and_json_does_not_grow():
 
 def test_a_pickled_report_holds_no_rows(leaky_report):
     assert patients(400)[0].pressure.to_numpy()[:1].tobytes() not in pickle.dumps(leaky_report)
+
+
+def test_a_frozen_model_is_refused():
+    X, y = patients(100)
+    with pytest.raises(tabaudit.AuditError, match="FrozenEstimator"):
+        tabaudit.check(FrozenEstimator(Telling("age > 0").fit(X, y)), X, y)
+
+
+def test_a_small_holdout_does_not_hide_a_few_exposed_rows():
+    X, y = patients(2700)
+    report = tabaudit.audit(
+        Telling("age < 20"), X[:2000], y[:2000], holdout=(X[2000:], y[2000:]), max_tpr=0.2
+    ).summary
+    assert report["verdict"] == "inconclusive" and "next to no false alarms" in report["reasons"][0]
+
+
+def test_a_serial_number_does_not_disguise_copies():
+    X, y = patients(150)
+    copies = pd.concat([X] * 8).assign(visit_id=range(1200))
+    assert tabaudit.check(Telling("age > 0"), copies, pd.concat([y] * 8)).verdict == "fail"
+
+
+def test_a_group_is_judged_on_all_of_a_persons_rows():
+    X, y = patients(1000)
+    X = X.assign(
+        person=np.arange(1000) // 4, site=np.where((X.index < 120) & (X.index % 4 == 3), "x", "y")
+    )
+    groups = tabaudit.check(
+        Telling("site == 'x'"), X, y, group="person", by=["site", "pressure"]
+    ).summary["groups"]
+    assert groups[0]["group"] == "x" and groups[0]["auc_interval"][0] > 0.6
+    assert all("." not in group["group"] for group in groups)

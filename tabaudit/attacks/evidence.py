@@ -91,6 +91,10 @@ class Evidence:
         return np.asarray((self.toss == 0) | self.score_references)
 
     @cached_property
+    def scored_lines(self) -> Array:
+        return np.flatnonzero(self.scored)
+
+    @cached_property
     def unit(self) -> Array:
         return np.asarray(self.table.unit[self.row])
 

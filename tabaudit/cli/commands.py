@@ -50,10 +50,16 @@ def _audit(options: Any, gate: bool) -> Any:
     else:
         subject, described = audit.prepare(model if defended is None else defended)
     access = options.access or ("attention" if gate else None)
-    base, runner = (
-        audit.Settings(gate, access=access, limits=limits, seed=options.seed, doubts=doubts),
-        _runner(options),
+    as_file = bool(context) and not options.access
+    base = audit.Settings(
+        gate,
+        access=access,
+        limits=limits,
+        fails_at_context=as_file,
+        seed=options.seed,
+        doubts=doubts,
     )
+    runner = _runner(options)
     result = comparing.over_sizes(subject, described, table, base, options.context_size, runner)
     deliver(comparing.against_baseline(result, earlier) if earlier else result, options)
     runner.forget()
@@ -103,10 +109,12 @@ def defend(options: Any) -> int:
             "check",
             options,
             context=options.output,
-            access=options.access or _access_without_attention(defended.report),
+            access=options.access or _access_to_gate(defended.report),
         )
         closing = [
-            f"Wrote {options.output} and its manifest. Gate that very file with:",
+            f"Wrote {options.output}. Its manifest belongs with the original data: don't pass it "
+            "on.",
+            "Gate that very file with:",
             f"  {gate}",
         ]
     deliver(defended.report, options, *closing)
@@ -114,8 +122,14 @@ def defend(options: Any) -> int:
     return EXIT_CODES[defended.report.summary["verdict"]]
 
 
-def _access_without_attention(report: Any) -> str | None:
-    return None if "attention" in report.audit["strongest"] else "probabilities"
+def _access_to_gate(report: Any) -> str | None:
+    """None where the gate's default will do."""
+    audit = report.audit
+    return (
+        None
+        if "attention" in audit["strongest"] and audit["access"] == "context"
+        else audit["access"]
+    )
 
 
 def sweep(options: Any) -> int:

@@ -14,6 +14,7 @@ IDENTIFIER_NAME = re.compile(
     r"(?:$|[^a-z])"
 )
 MOST_GUESSED_CLASSES = 40
+PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def find_column(frame: pd.DataFrame, name: Any, required: bool = True) -> Any:
@@ -58,11 +59,12 @@ def _identifies(name: str, column: pd.Series) -> bool:
 
 
 def spelled_two_ways(frame: pd.DataFrame) -> list[Any]:
-    """Text columns with values that differ only in letter case, width or a closing period."""
+    """Text columns with values that differ only in letter case, width or punctuation."""
     found = []
     for name, column in frame.items():
         if not is_quantity(column):
             values = pd.Series(column.dropna().unique()[:10_000]).astype(str)
-            if not values.str.normalize("NFKC").str.casefold().str.rstrip(".").is_unique:
+            folded = values.str.normalize("NFKC").str.casefold().str.rstrip(".")
+            if not folded.str.translate(PLAIN_PUNCTUATION).is_unique:
                 found.append(name)
     return found

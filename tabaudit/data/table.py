@@ -121,8 +121,12 @@ def row_hashes(X: pd.DataFrame, y: Array) -> Array:
 
 
 def row_codes(X: pd.DataFrame, y: Array) -> Array:
-    """Equal for identical rows."""
-    return np.asarray(pd.factorize(row_hashes(X, y))[0])
+    """Equal for identical rows, even if each copy has a serial number of its own."""
+    codes = pd.factorize(row_hashes(X.drop(columns=identifier_columns(X)), y))[0]
+    # With few other columns, different people coincide all the time.
+    return np.asarray(
+        codes if codes.max(initial=0) >= 2 * MIN_ROWS else pd.factorize(row_hashes(X, y))[0]
+    )
 
 
 def value_hashes(matrix: Array) -> Array:
@@ -236,7 +240,9 @@ def _notes(rows: pd.DataFrame, features: list[Any], target: Any, roles: Roles) -
     if identifiers := identifier_columns(rows[features]):
         notes.append(f"These columns look like identifiers and reach the model: {identifiers}.")
     if varied := spelled_two_ways(rows[[*features, target]]):
-        notes.append(f"Values that differ only in case or a period count as different in {varied}.")
+        notes.append(
+            f"Values that differ only in case or punctuation count as different in {varied}."
+        )
     return tuple(notes)
 
 

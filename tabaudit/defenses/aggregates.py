@@ -20,8 +20,8 @@ def _commonest(column: Array) -> float:
     return float(values[counts.argmax()])
 
 
-def without_rare_categories(matrix: Array, categorical: Array, k: int) -> Array:
-    """Rare categories and rare gaps become the column's typical value."""
+def without_rare_values(matrix: Array, categorical: Array, k: int) -> Array:
+    """Rare categories and rare gaps become the column's typical value, and extremes are capped."""
     matrix = matrix.copy()
     for index, column in enumerate(matrix.T):
         gaps = np.isnan(column)
@@ -30,9 +30,27 @@ def without_rare_categories(matrix: Array, categorical: Array, k: int) -> Array:
             column[~shared] = _commonest(column[shared]) if shared.any() else np.nan
         elif (~gaps).sum() < k:
             column[:] = np.nan
-        elif 0 < gaps.sum() < k:
-            column[gaps] = typical(column, False, k)
+        else:
+            column[~gaps] = capped(column[~gaps], k)
+            if 0 < gaps.sum() < k:
+                column[gaps] = typical(column, False, k)
     return matrix
+
+
+def capped(values: Array, k: int) -> Array:
+    """At least k rows share each end, so that no mean is one outlier in disguise."""
+    low, high = -_ceiling(-values, k), _ceiling(values, k)
+    return np.asarray(
+        values.clip(low, high) if low <= high else np.full(len(values), values.mean())
+    )
+
+
+def _ceiling(values: Array, k: int) -> float:
+    kth = np.sort(values)[-k]
+    below = values[values < kth]
+    if (values == kth).sum() >= k:
+        return float(kth)
+    return float(kth + below.max()) / 2 if len(below) else -np.inf
 
 
 def typical(column: Array, categorical: bool, k: int) -> float:

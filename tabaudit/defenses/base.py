@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
@@ -99,6 +99,10 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
     def achieved(self) -> Json:
         """Facts about this fit, for the report."""
         return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An estimator that came in already fitted would carry the original rows along.
+        return dict(super().__getstate__(), estimator=clone(self.estimator, safe=False))
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

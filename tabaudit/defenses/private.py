@@ -93,7 +93,8 @@ class PrivateContext(Defense):
             for name, column in levels.items()
         }
         frame = pd.DataFrame({name: _typed(values, X[name]) for name, values in made.items()})
-        return frame, label.values[drawn].astype(y.dtype)
+        # A string type would tell the length of the longest label.
+        return frame, label.values[drawn].astype(object if y.dtype.kind in "US" else y.dtype)
 
 
 def _levels(column: pd.Series, stated: Json | None, count: int, budget: Budget) -> Levels:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -41,6 +42,13 @@ def hides_attention(estimator: Any) -> bool:
     inner = core(estimator)
     nested = [*inner.get_params().values(), *vars(inner).values()]
     return family_of(inner) is None and any(family_of(part) for part in nested)
+
+
+def is_frozen(estimator: Any) -> bool:
+    parts = (estimator, *estimator.get_params().values())
+    return any(
+        isinstance(part, FrozenEstimator) and not hasattr(part, "transform") for part in parts
+    )
 
 
 def fit(estimator: Any, X: pd.DataFrame, y: Array, people: Array | None = None) -> Any:

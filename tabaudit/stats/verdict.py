@@ -88,12 +88,29 @@ def judge_leakage(findings: Findings, figures: Json, access: str, limits: Limits
             findings.growth = max(
                 findings.growth, 2 * ((high - value) / (abs(limit - value) + 1e-9)) ** 2
             )
-    rare = strongest["rare_tpr_interval"]
-    if rare and rare[0] > MAX_TPR_AT_RARE_ALARMS and limits.max_tpr < 1:
+    if limits.max_tpr < 1:
+        _judge_the_most_exposed(findings, strongest, attacks, access)
+
+
+def _judge_the_most_exposed(
+    findings: Findings, strongest: Json, attacks: list[Json], access: str
+) -> None:
+    """A few members exposed for certain must not hide in an average, nor behind a small holdout."""
+    rare, limit = strongest["rare_tpr_interval"], MAX_TPR_AT_RARE_ALARMS
+    if rare and rare[0] > limit:
         findings.failures.append(
             f"With {access} access, at least {rare[0]:.1%} of members are found at 0.1% false "
-            f"alarms; the limit is {MAX_TPR_AT_RARE_ALARMS:.0%}."
+            f"alarms; the limit is {limit:.0%}."
         )
+    # By chance, a share s of members outscores all n non-members with probability (1 - s)^n.
+    clear = [a.get("tpr_at_no_false_alarm", 0) for a in attacks]
+    clear = [s for s, a in zip(clear, attacks, strict=True) if (1 - s) ** a["non_members"] < 1e-3]
+    if (share := max([strongest["tpr_at_0.1pct_fpr"] or 0, *clear])) > limit:
+        findings.doubts.append(
+            f"With {access} access, about {share:.1%} of members are found with next to no false "
+            f"alarms. More non-members would show if that is beyond the limit of {limit:.0%}."
+        )
+        findings.growth = max(findings.growth, 2, 3000 / strongest["non_members"])
 
 
 def judge_groups(findings: Findings, groups: list[Json], limits: Limits) -> None:

@@ -1,6 +1,6 @@
 """One audit: plan the contexts, play the game, measure, judge."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import joblib
@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from tabaudit.arrays import Json
-from tabaudit.attacks import ATTACKS
 from tabaudit.attacks.evidence import Evidence
 from tabaudit.data.splits import REFERENCE_TOSSES, Block, holdout_blocks, rotating_blocks
 from tabaudit.data.table import Table, row_hashes
@@ -16,9 +15,9 @@ from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.models import identity, nesting
 from tabaudit.models.capture import no_adapter
 from tabaudit.stats.verdict import Limits, levels_up_to
-from tabaudit.workflows import controls, scoring
+from tabaudit.workflows import controls
 from tabaudit.workflows.game import Played, Rows, Subject, play
-from tabaudit.workflows.judging import judge
+from tabaudit.workflows.judging import judge, unlike_references
 from tabaudit.workflows.measuring import epsilon_bound, measure, utility
 from tabaudit.workflows.report import Report, describe_data, envelope
 from tabaudit.workflows.runner import Runner
@@ -39,6 +38,8 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     lower_limits: dict[str, Limits] = field(default_factory=dict)
     """Stricter limits for levels below `access`."""
+    fails_at_context: bool = False
+    """A file that can be passed around fails on a clear leak at `context`, whatever `access` is."""
     seed: int = 0
     doubts: tuple[str, ...] = ()
     """Reasons, known beforehand, why this run can't pass."""
@@ -95,6 +96,12 @@ def validate(subject: Subject, table: Table, settings: Settings) -> tuple[int, s
         raise AuditError(
             f"The task is {table.task}, which a {type(inner).__name__} does not do. Check --task."
         )
+    if nesting.is_frozen(subject.estimator):
+        raise AuditError(
+            "A FrozenEstimator ignores the rows that it is given, so no audit can tell members "
+            "from "
+            "others. Pass the fitted model itself, with its rows and a holdout."
+        )
     classes = 0 if table.classes is None else len(table.classes)
     rows = 0 if subject.rows_differ else size
     identity.require_capacity(subject.estimator, rows, table.X.shape[1], classes)
@@ -150,13 +157,10 @@ def run_audit(
     if "epsilon" in (defense or {}):
         summary["notes"].append("Only the context is private. This report's own figures are not.")
     doubts = [*settings.doubts, *_unearned(subject, table, settings, size, full)]
-    summary |= judge(summary, {**settings.lower_limits, access: settings.limits}, doubts)
+    limits = {**settings.lower_limits, access: settings.limits}
+    summary |= judge(summary, limits, doubts, settings.fails_at_context)
     if summary["verdict"] == "pass" and subject.fitted is not None:
-        summary |= judge(
-            summary,
-            {access: settings.limits},
-            _unlike_references(evidence, access, settings.limits),
-        )
+        summary |= judge(summary, limits, unlike_references(evidence, access, settings.limits))
     summary["groups"] = summary["groups"][:MOST_GROUPS_SHOWN]
     return Report(summary, rows)
 
@@ -179,23 +183,6 @@ def _unearned(
     if settings.access is None and nesting.hides_attention(subject.estimator):
         doubts.append("The model holds an in-context model whose attention could not be read.")
     return doubts
-
-
-def _unlike_references(evidence: Evidence, access: str, limits: Limits) -> list[str]:
-    """An object that was fitted on other rows than the stated members would look safe."""
-    refits = replace(evidence, score_references=True)
-    attack = next(attack for attack in ATTACKS if attack.name == f"calibrated_{access}")
-    verbatim = access == "context" and "distance" not in evidence.signals["context"]
-    score = np.where(
-        refits.toss > 0, refits.signal("verbatim") if verbatim else attack.score(refits), np.nan
-    )
-    lines = scoring.oriented(refits, {"refits": score})
-    if (low := lines.roc(lines.scores["refits"]).auc().low) <= limits.max_auc:
-        return []
-    return [
-        f"Fresh fits on these rows leak (AUC at least {low:.3f}), though the given one seems not "
-        "to. Was it made from these very rows?"
-    ]
 
 
 def _describe_plan(played: Played) -> Json:

@@ -10,7 +10,7 @@ from tabaudit.arrays import Json
 from tabaudit.data.columns import identifier_columns
 from tabaudit.data.splits import reserve
 from tabaudit.data.table import Table
-from tabaudit.defenses import KAnonymousContext, make_defense
+from tabaudit.defenses import KAnonymousContext, PrivateContext, make_defense
 from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.models import nesting
 from tabaudit.stats.utility import change
@@ -65,7 +65,8 @@ def run_defend(
         level: replace(Limits() if level == "context" else MODEL_LIMITS, **given)
         for level in levels_up_to(access)
     }
-    table = without_identifiers(table)
+    # Which columns look like identifiers is a fact about the data, which no budget paid for.
+    table = table if isinstance(defense, PrivateContext) else without_identifiers(table)
     if not table.held_out.any():
         table = table.holding_out(
             reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3]))

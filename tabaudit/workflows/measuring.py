@@ -37,7 +37,7 @@ def measure(
         "strongest": strongest,
         "not_run": not_run,
         "unique_rows_verbatim": _unique_rows_verbatim(evidence.table, lines, raw),
-        "groups": breakdown.by_group(lines.only(names[access]), evidence.table, limits),
+        "groups": breakdown.by_group(evidence, {name: raw[name] for name in names[access]}, limits),
         "calibration": reliability(risk, lines.member),
         "heads": breakdown.by_head(evidence),
         "curves": {name: breakdown.roc_curve(lines.roc(score)) for name, score in curves.items()},

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ GOALS = {
     0.01: ("tpr_at_1pct_fpr", "tpr_interval"),
     0.001: ("tpr_at_0.1pct_fpr", "rare_tpr_interval"),
 }
+# A choice among learned attacks ties the folds together a little, so its intervals are wider.
+ALPHA_WHEN_CHOICES_DIFFER = 0.025
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,6 @@ class Lines:
     counted: Array
     """One line for each person in each round; under --group the figures count only these."""
     scores: dict[str, Array]
-
-    def take(self, lines: Array) -> "Lines":
-        scores = {name: score[lines] for name, score in self.scores.items()}
-        parts = (self.row, self.member, self.unit, self.run, self.fold, self.counted)
-        row, member, unit, run, fold, counted = (part[lines] for part in parts)
-        return Lines(row, member, unit, run, fold, counted, scores)
-
-    def only(self, names: Sequence[str]) -> "Lines":
-        return replace(self, scores={name: self.scores[name] for name in names})
 
     def roc(self, score: Array) -> Roc:
         used = self.counted & ~np.isnan(score)
@@ -132,8 +125,12 @@ def run_attacks(
     }, reasons
 
 
-def oriented(evidence: Evidence, raw: dict[str, Array]) -> Lines:
-    scored, person = evidence.scored, evidence.table.person
+def oriented(
+    evidence: Evidence, raw: dict[str, Array], among: Array | slice = slice(None)
+) -> Lines:
+    """`among` picks some of the scored lines."""
+    scored, person = evidence.scored_lines[among], evidence.table.person
+    raw = {name: score[among] for name, score in raw.items()}
     row, member, fold = evidence.row[scored], evidence.member[scored], evidence.fold[scored]
     counted = np.ones(len(row), dtype=bool)
     if person is not None:
@@ -181,6 +178,7 @@ def attack_table(lines: Lines, raw: dict[str, Array], attacks: Sequence[Attack])
         table[attack.name] = {"access": attack.access, "description": attack.description}
         table[attack.name] |= figures({goal: estimate(roc, goal) for goal in GOALS}, roc)
         table[attack.name]["one_sided_auc"] = lines.roc(raw[attack.name]).area
+        table[attack.name]["tpr_at_no_false_alarm"] = float(roc.found_at(0.0))
     return table
 
 
@@ -198,7 +196,8 @@ def strongest(lines: Lines, table: Json, levels: Sequence[str]) -> Json:
     for level in levels:
         for goal in GOALS:
             chosen = lines.choose(open_to(table, lines, level), goal)
-            found = estimate(roc := lines.roc(lines.pooled(chosen)), goal)
+            alpha = 0.05 if len(set(chosen)) == 1 else ALPHA_WHEN_CHOICES_DIFFER
+            found = estimate(roc := lines.roc(lines.pooled(chosen)), goal, alpha)
             below = best[goal][0] if goal in best else None
             # An attacker with more access can still do whatever one with less can.
             if below is None or (found is not None and found.value >= below.value):

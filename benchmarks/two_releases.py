@@ -12,7 +12,7 @@ from benchmarks import tables
 from tabaudit.attacks.released_rows import Population
 from tabaudit.defenses import KAnonymousContext
 
-ROWS, SUSPECTS, TRIALS = 1500, 200, 40
+ROWS, SUSPECTS = 1500, 200
 STYLES = {"centroids": {"k": 10}, "redrawn": {"k": 10, "redraw": 100, "columns": 16}}
 
 
@@ -22,22 +22,18 @@ def measure(model, X, y, seed):
     X, y = X.iloc[rows].reset_index(drop=True), y.to_numpy()[rows]
     attacker, record = Population(X, y, "classification"), {}
     for style, settings in STYLES.items():
-        for randomness, state in (("fresh", None), ("same seed", seed)):
-            defense, ranks = (
-                KAnonymousContext(DummyClassifier(), random_state=state, **settings),
-                [],
+        defense, ranks = KAnonymousContext(DummyClassifier(), **settings), []
+        for removed in range(SUSPECTS):
+            releases = (
+                defense.release(X[kept], y[kept], None)
+                for kept in (X.index >= 0, X.index != removed)
             )
-            for removed in rng.permutation(SUSPECTS)[:TRIALS]:
-                whole, less = (
-                    pd.DataFrame(
-                        attacker.compare(
-                            X[:SUSPECTS], y[:SUSPECTS], defense.release(X[kept], y[kept], None)
-                        )
-                    )
-                    for kept in (X.index >= 0, X.index != removed)
-                )
-                ranks.append((whole - less).rank(pct=True).iloc[removed])
-            record[f"{style}, {randomness}"] = pd.DataFrame(ranks).mean().max()
+            whole, less = (
+                pd.DataFrame(attacker.compare(X[:SUSPECTS], y[:SUSPECTS], rows))
+                for rows in releases
+            )
+            ranks.append((whole - less).rank(pct=True).iloc[removed])
+        record[style] = pd.DataFrame(ranks).mean().max()
     return record
 
 

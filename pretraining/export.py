@@ -6,12 +6,17 @@ from typing import Any
 import torch
 from tabpfn.checkpoint import save_as_safetensors
 
+# The model learned on tables of modest width, so wide ones are shared out among the members.
+NARROW = {"max_features_per_estimator": 64}
 INFERENCE = {
     "PREPROCESS_TRANSFORMS": [
-        {"name": "quantile_uni_coarse", "categorical_name": "numeric"},
+        {"name": "quantile_uni_coarse", "categorical_name": "numeric", **NARROW},
+        {"name": "none", "categorical_name": "onehot", "max_onehot_cardinality": 16, **NARROW},
     ],
-    "N_ESTIMATORS": 2,
+    "MIN_UNIQUE_FOR_NUMERICAL_FEATURES": 2,
+    "N_ESTIMATORS": 4,
     "SOFTMAX_TEMPERATURE": 1.0,
+    "MAX_NUMBER_OF_CLASSES": 40,
     "MAX_NUMBER_OF_FEATURES": 2_000,
     "MAX_NUMBER_OF_SAMPLES": 50_000,
     "MAX_CPU_SAMPLES": 50_000,

@@ -88,7 +88,9 @@ def start_from(model: torch.nn.Module, weights: Path) -> None:
             torch.nn.init.zeros_(parameter).requires_grad_(False)
 
 
-def train(task: str, output: Path, steps: int, seed: int, start: Path | None) -> None:
+def train(
+    task: str, output: Path, steps: int, seed: int, start: Path | None, stop_at: int | None = None
+) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     register_attention_backend(PlainAttention())
@@ -107,7 +109,7 @@ def train(task: str, output: Path, steps: int, seed: int, start: Path | None) ->
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
     started, losses = time.monotonic(), []
-    for step in range(first, steps):
+    for step in range(first, stop_at or steps):
         rate = LEARNING_RATE * min((step + 1) / 200, 1 - step / steps)
         progress = step / steps if start is None else 0.25 + 0.75 * step / steps
         batch = sample_batch(np.random.default_rng([seed, step]), progress, task == "regressor")
@@ -120,7 +122,7 @@ def train(task: str, output: Path, steps: int, seed: int, start: Path | None) ->
                 optimizer.step()
             optimizer.zero_grad()
         losses.append(loss.item())
-        if (step + 1) % 500 == 0 or step + 1 == steps:
+        if (step + 1) % 500 == 0 or step + 1 in (steps, stop_at):
             torch.save((step + 1, [part.state_dict() for part in parts]), resume)
             export(model.state_dict(), task, output)
             minutes = (time.monotonic() - started) / 60
@@ -136,5 +138,13 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start-from", type=Path)
+    parser.add_argument("--stop-at", type=int, help="stop early, keeping the schedule of --steps")
     given = parser.parse_args()
-    train(given.task, given.output, given.steps or STEPS[given.task], given.seed, given.start_from)
+    train(
+        given.task,
+        given.output,
+        given.steps or STEPS[given.task],
+        given.seed,
+        given.start_from,
+        given.stop_at,
+    )

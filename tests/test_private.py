@@ -1,11 +1,10 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import norm
-from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import Ridge
 
 import tabaudit
+from benchmarks.private_audits import Unbounded, audit
 from tabaudit.defenses import PrivateAttention, PrivateContext, private_attention
 from tabaudit.defenses.budget import Budget
 from tabaudit.defenses.private import TARGET
@@ -58,23 +57,9 @@ def test_regression_and_fresh_noise():
     assert not one.context_[0].equals(other.context_[0])
 
 
-class Unbounded(PrivateContext):
-    """A classic fault: it lets the rows outside the schema's bounds through."""
-
-    def release(self, X, y, groups):
-        rows, labels = super().release(X, y, groups)
-        outside = (X.marker > 10).to_numpy()
-        return pd.concat([rows, X[outside].assign(age=0)], ignore_index=True), np.r_[
-            labels, y[outside]
-        ]
-
-
 @pytest.mark.parametrize("mechanism", [PrivateContext, Unbounded])
 def test_the_audit_catches_a_broken_mechanism_and_not_a_sound_one(mechanism):
-    X, y = patients(1200)
-    X.loc[:299, "marker"] += 1000
-    defense = mechanism(DummyClassifier(), epsilon=1, schema=SCHEMA, rows=300)
-    report = tabaudit.audit(defense, X, y, access="context").summary
+    report = audit(mechanism, seed=0)
     assert (report["epsilon"]["lower_bound"] > 1) == (mechanism is Unbounded)
     assert any("above the claimed" in reason for reason in report["reasons"]) == (
         mechanism is Unbounded

@@ -125,3 +125,9 @@ def test_utility_is_in_fractions_and_a_loss_is_negative():
     utility = classification_utility(probabilities, np.array([0, 0, 1, 1]))
     assert (utility["accuracy"], utility["roc_auc"]) == (0.75, 0.75)
     assert change({"accuracy": 1.0}, utility) == {"accuracy": -0.25}
+
+
+def test_a_clean_split_has_a_narrow_interval_despite_ties():
+    member, run = np.arange(20_000) % 2 == 0, np.arange(20_000) // 2000
+    score = member + (np.arange(20_000) == 1) * -0.5
+    assert Roc(score, member, run=run).tpr(0.01).low > 0.99

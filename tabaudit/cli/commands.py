@@ -77,6 +77,9 @@ def check(options: Any) -> int:
 
 def defend(options: Any) -> int:
     manifests.refuse_defended(options.data)
+    if options.context_size:
+        # A fifth of the sample is reserved, unless there is a holdout.
+        options.rows = options.context_size + (0 if options.holdout else options.context_size // 4)
     table, model, _ = _start(options)
     from tabaudit.defenses import make_defense
     from tabaudit.workflows import context_file

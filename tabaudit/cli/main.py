@@ -26,13 +26,7 @@ def tabaudit() -> None:
 @tabaudit.command()
 @options.table
 @options.model(required=False)
-@options.sizes
-@options.limits
-@options.baseline
-@options.defense
-@options.output
-@options.workers
-@options.reading
+@options.audit
 def score(**arguments: Any) -> int:
     """Give every row a membership risk."""
     return _run("score", arguments)
@@ -44,13 +38,7 @@ def score(**arguments: Any) -> int:
 @click.option(
     "--context", type=options.FILE, help="Gate this very file; members are the rows of --data."
 )
-@options.sizes
-@options.limits
-@options.baseline
-@options.defense
-@options.output
-@options.workers
-@options.reading
+@options.audit
 def check(**arguments: Any) -> int:
     """The gate: exit 0 on pass, 1 on fail, 3 if inconclusive."""
     return _run("check", arguments)
@@ -60,6 +48,7 @@ def check(**arguments: Any) -> int:
 @options.table
 @options.model(required=True)
 @click.option("--output", type=options.FILE, help="The .csv, .tsv or .parquet file to write.")
+@click.option("--context-size", type=options.COUNT, help="Rows that go into the defense.")
 @options.limits
 @options.defense
 @options.output

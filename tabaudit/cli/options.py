@@ -135,6 +135,7 @@ defense_grid = _together(
 )
 sizes = several("--context-size", click.INT, "Rows in each context.")
 baseline = click.option("--baseline", type=FILE, help="An earlier report.json to compare with.")
+audit = _together(sizes, limits, baseline, defense, output, workers, reading)
 
 
 def model(required: bool) -> Decorator:

@@ -15,6 +15,8 @@ from tabaudit.errors import without_quoting_data
 from tabaudit.stats.utility import headline
 
 STORE = Path("mlruns")
+# Opens the experiment in the view that has runs and charts.
+KIND = {"mlflow.experimentKind": "custom_model_development"}
 PARAMETERS = (
     "kind",
     "model",
@@ -70,7 +72,7 @@ def _open() -> tuple[Any, str]:
 
 def _with_experiment(client: Any, name: str, artifacts: str | None) -> tuple[Any, str]:
     found = client.get_experiment_by_name(name)
-    return client, found.experiment_id if found else client.create_experiment(name, artifacts)
+    return client, found.experiment_id if found else client.create_experiment(name, artifacts, KIND)
 
 
 def _log(client: Any, experiment: str, name: str, summary: Json, tags: Json) -> str:

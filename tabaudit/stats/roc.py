@@ -75,7 +75,11 @@ class Roc:
         if self.units(~self.member) * fpr < 1:
             return None
         value = float(self.found_at(fpr))
-        flagged = self.level < np.searchsorted(self.fprs, fpr)
+        # The chance that each line is flagged: a fraction within the tie that holds the threshold.
+        before, after = self.fprs[self.level], self.fprs[self.level + 1]
+        flagged = np.where(
+            after <= fpr, 1, np.clip((fpr - before) / (after - before + 1e-300), 0, 1)
+        )
         among_members = _wilson(value, self._effective_size(flagged, self.member), alpha)
         size = max(1, round(self._effective_size(flagged, ~self.member)))
         fewest, most = binom.ppf([alpha / 2, 1 - alpha / 2], size, fpr)
@@ -109,14 +113,14 @@ class Roc:
             side * (flagged - flagged[side].mean()) for side in (self.member, ~self.member)
         )
         spreads = np.sqrt([self._variance(one), self._variance(other)])
-        if not spreads.all():
+        if spreads.min() < 1e-9:
             return 0.0
         return float(np.clip(1 - self._variance(one / spreads[0] - other / spreads[1]) / 2, 0, 0.9))
 
     def _effective_size(self, flagged: Array, side: Array) -> float:
         rate, count = flagged[side].mean(), side.sum()
         variance = self._variance(side * (flagged - rate) / count)
-        if flagged[side].sum() < 5 or variance == 0:
+        if flagged[side].sum() < 5 or variance < 1e-20:
             return self.units(side)
         return float(min(rate * (1 - rate) / variance, count))
 

@@ -63,7 +63,9 @@ class Lines:
         chosen = []
         for merits in self._merits:
             merits = merits.loc[list(names)]
-            best, rates = merits[0].idxmax(), merits[list(GOALS).index(goal)]
+            # Between near equals, the attack that covers more rows.
+            best = (merits[0] - 0.1 / np.sqrt(merits["members"])).idxmax()
+            rates = merits[list(GOALS).index(goal)]
             noise = np.sqrt((rates * (1 - rates) + (goal or 0)) / merits["members"])
             clear = rates - 1.5 * noise
             chosen.append(clear.idxmax() if goal and clear.max() > rates[best] else best)

@@ -180,3 +180,12 @@ def test_an_outlier_leaves_no_trace(style, holders):
     X, y = patients(300)
     X["claim"] = np.where(X.index < holders, 987654.32, 0)
     assert not release(X, y, k=10, **style).context_[0].claim.any()
+
+
+def test_durations_and_zoned_dates_are_aggregated_like_numbers():
+    clocks_go_back = pd.Timestamp("2020-10-25 00:30", tz="UTC").tz_convert("Europe/Paris")
+    spans = pd.Series(pd.to_timedelta(np.arange(40), "min"))
+    X = pd.DataFrame({"stay": spans, "when": clocks_go_back + spans})
+    rows = release(X, np.arange(40) % 2).context_[0]
+    assert (rows.dtypes == X.dtypes).all()
+    assert all(rows[name].between(X[name].min(), X[name].max()).all() for name in X)

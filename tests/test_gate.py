@@ -249,3 +249,12 @@ def test_a_group_is_judged_on_all_of_a_persons_rows():
     ).summary["groups"]
     assert groups[0]["group"] == "x" and groups[0]["auc_interval"][0] > 0.6
     assert all("." not in group["group"] for group in groups)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"holdout": patients(50)[0]}, {"by": patients(100)[0].ward}, {"seed": None}, {"rows": -1}],
+)
+def test_bad_arguments_are_named(option):
+    with pytest.raises(tabaudit.AuditError, match=next(iter(option))):
+        tabaudit.audit(Telling(), *patients(100), **option)

@@ -79,3 +79,15 @@ def test_identifiers_are_recognized():
         patientID=np.arange(200) // 2 * 7, line=range(200), note=[f"n{i}" for i in range(200)]
     )
     assert identifier_columns(rows) == ["patientID", "line", "note"]
+
+
+def test_a_holdout_takes_the_types_of_the_data():
+    when = pd.date_range("2020-01-01", periods=100, tz="Europe/Paris")
+    flag = pd.array([True, False, None, True] * 25, dtype="boolean")
+    data = frame(100).assign(when=when, flag=flag)
+    as_csv = frame(100, 1).assign(
+        when=when.tz_convert(None), flag=pd.Series(flag).map(str, "ignore")
+    )
+    table = make_table(data, Roles(target="outcome"), as_csv)
+    for name in ("when", "flag"):
+        assert table.X[name][100:].reset_index(drop=True).equals(data[name])

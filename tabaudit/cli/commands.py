@@ -113,6 +113,7 @@ def defend(options: Any) -> int:
             options,
             context=options.output,
             access=options.access or _access_to_gate(defended.report),
+            **wish.limits,
         )
         closing = [
             f"Wrote {options.output}. Its manifest belongs with the original data: don't pass it "
@@ -138,7 +139,7 @@ def _access_to_gate(report: Any) -> str | None:
 def sweep(options: Any) -> int:
     table, model, _ = _start(options)
     from tabaudit.workflows.audit import Settings
-    from tabaudit.workflows.sweep import run_sweep
+    from tabaudit.workflows.sweep import NONE, run_sweep
 
     values, runner = inputs.defense_settings(options), _runner(options)
     values |= {"schema": [values["schema"]]} if "schema" in values else {}
@@ -151,7 +152,7 @@ def sweep(options: Any) -> int:
     report = run_sweep(model, table, options.defense, values, settings, runner)
     best = report.summary["recommended"]
     more = {"access": report.summary["access"]} | inputs.given(Limits, options)
-    if best["name"] != "none":
+    if best["name"] != NONE:
         more |= {
             "defense": best["name"],
             **best["settings"],

@@ -9,23 +9,32 @@ from pandas.api import types
 
 from tabaudit.arrays import Array
 
-EPOCH, DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
+EPOCH, DAY = pd.Timestamp("1970-01-01", tz="UTC"), pd.Timedelta(days=1)
 
 
 def is_date(column: Any) -> bool:
     return bool(types.is_datetime64_any_dtype(column))
 
 
+def is_time(column: Any) -> bool:
+    return is_date(column) or bool(types.is_timedelta64_dtype(column))
+
+
 def is_quantity(column: pd.Series) -> bool:
-    return is_date(column) or (types.is_numeric_dtype(column) and not types.is_bool_dtype(column))
+    return is_time(column) or (types.is_numeric_dtype(column) and not types.is_bool_dtype(column))
 
 
 def as_numbers(column: pd.Series) -> Array:
-    """Dates become days since 1970; missing and infinite values become NaN."""
-    if is_date(column):
-        column = (column.dt.tz_localize(None) - EPOCH) / DAY
+    """Times become days (since 1970, in UTC); missing and infinite values become NaN."""
+    if is_time(column):
+        column = (pd.to_datetime(column, utc=True) - EPOCH if is_date(column) else column) / DAY
     values = column.to_numpy(dtype=float, na_value=np.nan)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def dates_like(dates: pd.Series, dtype: Any) -> pd.Series:
+    """Dates without a time zone are taken to be in UTC."""
+    return pd.to_datetime(dates, utc=True).dt.tz_convert(getattr(dtype, "tz", None)).astype(dtype)
 
 
 @dataclass(frozen=True)
@@ -83,7 +92,7 @@ class Encoding:
             used = dtype.categories[dtype.categories.isin(column)]
             return column.astype(pd.CategoricalDtype(used, dtype.ordered))
         values = values.round() + 0 if name in self.whole else values
-        if is_date(dtype):
-            dates = pd.Series(pd.to_datetime(values, unit="D")).dt.round("s")
-            return dates.dt.tz_localize(getattr(dtype, "tz", None), nonexistent="NaT").astype(dtype)
+        if is_time(dtype):
+            spans = pd.Series(pd.to_timedelta(values, unit="D")).dt.round("s")
+            return dates_like(EPOCH + spans, dtype) if is_date(dtype) else spans.astype(dtype)
         return pd.Series(values).astype(dtype)

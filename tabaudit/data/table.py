@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import joblib
@@ -12,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from tabaudit.arrays import Array
 from tabaudit.data.columns import find_column, guess_task, identifier_columns, spelled_two_ways
-from tabaudit.data.encoding import Encoding, is_quantity
+from tabaudit.data.encoding import Encoding, dates_like, is_date, is_quantity
 from tabaudit.errors import AuditError
 
 MIN_ROWS = 40
@@ -102,10 +103,15 @@ class Table:
         table = replace(self, held_out=held_out)
         overlap = held_out & np.isin(self.unit, self.unit[~held_out])
         table = table.take(np.flatnonzero(~overlap), "holdout_rows_matching_members")
-        _require_enough(table.unit[table.held_out], "The holdout, less rows that match members,")
+        _require_enough(
+            table.unit[table.held_out],
+            "The part held out (the holdout less any members, or else a reserved share)",
+        )
         return table
 
     def sample(self, rows: int | None, seed: int) -> Self:
+        if not isinstance(seed, Integral) or int(seed) < 0 or (rows is not None and rows < 1):
+            raise AuditError("The seed must be a whole number from 0, and rows one from 1.")
         if rows is None or rows >= (~self.held_out).sum():
             return self
         chosen = np.random.default_rng(seed).permutation(np.flatnonzero(~self.held_out))[:rows]
@@ -190,16 +196,20 @@ def stack(frame: pd.DataFrame, other: pd.DataFrame, columns: list[Any], name: st
         upper, lower = frame[column], other[match]
         if lower.isna().all():
             lower = upper.iloc[:0].reindex(lower.index)
-        elif upper.notna().any() and is_quantity(upper) != is_quantity(lower):
+        elif upper.notna().any() and any(
+            kind(upper) != kind(lower) for kind in (is_quantity, is_date)
+        ):
             raise AuditError(f"Column {column!r} has another type in {name}. Try --text.")
-        elif not is_quantity(upper):
+        elif is_date(upper) and is_date(lower):
+            lower = dates_like(lower, upper.dtype)
+        elif not is_quantity(upper) and lower.dtype != upper.dtype:
             # True and "True" are one value when one file is Parquet and the other CSV.
             known = {str(value): value for value in upper.dropna().unique()}
             if not all(isinstance(value, str) for value in known.values()):
                 lower = lower.astype(object).map(lambda v, known=known: known.get(str(v), v))
         stacked[column] = pd.concat([upper, lower], ignore_index=True)
-        if isinstance(upper.dtype, pd.CategoricalDtype):
-            stacked[column] = stacked[column].astype("category")
+        if str(upper.dtype) in ("category", "boolean"):
+            stacked[column] = stacked[column].astype(str(upper.dtype))
     return pd.DataFrame(stacked)
 
 

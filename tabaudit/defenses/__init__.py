@@ -10,6 +10,7 @@ from tabaudit.defenses.outputs import Hamp, RoundedOutput
 from tabaudit.defenses.private import PrivateContext
 from tabaudit.defenses.sampled_attention import PrivateAttention, private_attention
 from tabaudit.errors import AuditError, suggestion
+from tabaudit.models import nesting
 
 __all__ = [
     "AggregatedKeys", "AttentionDropout", "Defense", "GatedKeys", "Hamp", "KAnonymousContext",
@@ -47,4 +48,6 @@ def make_defense(name: str, estimator: Any, **settings: Any) -> Defense:
         raise AuditError(f"The defense {name!r} has no setting --{foreign[0]}.")
     if name == PrivateContext.name and "epsilon" not in given:
         raise AuditError("The defense 'private' needs --epsilon.")
+    if DEFENSES[name].edits_attention and not nesting.shows_attention(estimator):
+        raise AuditError(f"The defense {name!r} edits attention: use TabPFN, TabICL or TabDPT.")
     return DEFENSES[name](estimator, **given)

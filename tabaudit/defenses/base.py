@@ -23,6 +23,7 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
 
     name: ClassVar[str]
     changes_rows: ClassVar[bool] = False
+    edits_attention: ClassVar[bool] = False
     estimator: Any
 
     def release(

@@ -60,7 +60,10 @@ class KAnonymousContext(Defense):
     def release(
         self, X: pd.DataFrame, y: Array, groups: Array | None
     ) -> tuple[pd.DataFrame, Array]:
-        require(self.k >= 2, "k must be at least 2.")
+        require(
+            np.issubdtype(type(self.k), np.integer) and self.k >= 2,
+            "k must be a whole number from 2.",
+        )
         require(0 < self.share <= 1, "The share must be above 0 and at most 1.")
         require(self.columns is None or self.columns >= 1, "At least one column must be kept.")
         rng = np.random.default_rng(self.random_state)

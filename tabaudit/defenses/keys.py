@@ -18,6 +18,7 @@ class AggregatedKeys(Defense):
     """In each head, a key keeps `alpha` of itself; the rest is the mean of k keys of its class."""
 
     name = "keys"
+    edits_attention = True
 
     def __init__(self, estimator: Any, k: int = 5, alpha: float = 0.0) -> None:
         self.estimator, self.k, self.alpha = estimator, k, alpha
@@ -86,6 +87,7 @@ class AttentionDropout(Defense):
     """Queries lose each attention weight with chance `rate`."""
 
     name = "dropout"
+    edits_attention = True
 
     def __init__(self, estimator: Any, rate: float = 0.3, random_state: int | None = None) -> None:
         self.estimator, self.rate, self.random_state = estimator, rate, random_state

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Array, Json
-from tabaudit.data.encoding import Encoding, as_numbers, is_date, is_quantity
+from tabaudit.data.encoding import Encoding, as_numbers, is_date, is_quantity, is_time
 from tabaudit.defenses.base import Defense, one_row_each, require
 from tabaudit.defenses.budget import Budget
 
@@ -198,7 +198,7 @@ def _draw(
 
 def _typed(values: Array, like: pd.Series) -> pd.Series:
     """Numbers are always floats: whether they are all whole is a fact about the data."""
-    if is_date(like):
+    if is_time(like):
         return Encoding({0: like.dtype}, {}).decode(values.astype(float)[:, None])[0]
     if is_quantity(like):
         return pd.Series(values, dtype=float)

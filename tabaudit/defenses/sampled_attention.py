@@ -93,6 +93,7 @@ class PrivateAttention(Defense):
     """
 
     name = "private-attention"
+    edits_attention = True
 
     def __init__(self, estimator: Any, samples: int = 16, random_state: int | None = None) -> None:
         self.estimator, self.samples, self.random_state = estimator, samples, random_state

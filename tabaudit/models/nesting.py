@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from tabaudit.arrays import Array
-from tabaudit.data.encoding import Encoding, as_numbers, is_date, is_quantity
+from tabaudit.data.encoding import Encoding, as_numbers, is_quantity, is_time
 from tabaudit.models.registry import family_of
 
 
@@ -101,7 +101,7 @@ def model_input(estimator: Any, X: Any) -> Any:
         return X
     if family_of(estimator):
         infinite = np.isinf(X.select_dtypes("floating")).any()
-        odd = [*infinite.index[infinite], *(n for n, t in X.dtypes.items() if is_date(t))]
+        odd = [*infinite.index[infinite], *(n for n, t in X.dtypes.items() if is_time(t))]
         X = X.copy() if odd else X
         for name in odd:
             X[name] = as_numbers(X[name])

@@ -126,6 +126,6 @@ def _from_factory(module: str, factory: str) -> Any:
     mend = "It must be importable, take no arguments and return an estimator."
     with without_quoting_data(f"The factory {module}:{factory} failed", mend):
         estimator = getattr(import_module(module), factory)()
-    if not hasattr(estimator, "fit"):
+    if not hasattr(estimator, "get_params"):
         raise AuditError(f"{module}:{factory} returned no estimator. {mend}")
     return estimator

@@ -112,5 +112,5 @@ def notes(summary: Json) -> list[str]:
     if small := [
         f"{g['column']} = {g['group']}" for g in summary.get("groups", []) if g["too_small"]
     ]:
-        found.append(f"Groups too small to judge: {'; '.join(small)}.")
+        found.append(f"Groups too small to judge against the limit: {'; '.join(small)}.")
     return found

@@ -27,34 +27,28 @@ def table_from(
     model: Any, X: Any, y: Any, holdout: Any = None, group: Any = None, by: Any = ()
 ) -> Table:
     """`group` and `by` name columns of X. The `group` column does not reach the model."""
+    if not hasattr(model, "get_params") or isinstance(model, type):
+        raise AuditError("The model must be an estimator object. For a name, call load_model.")
+    if holdout is not None and not (isinstance(holdout, tuple | list) and len(holdout) == 2):
+        raise AuditError("The holdout must be a pair, (X, y).")
+    by = tuple(by) if isinstance(by, tuple | list) else (by,)
+    if not all(isinstance(column, str | int | None) for column in (group, *by)):
+        raise AuditError("`group` and `by` take names of columns of X, not their values.")
     name = getattr(y, "name", None) or "target"
     while name in getattr(X, "columns", ()):
         name = f"{name}_"
-
-    def joined(X: Any, y: Any) -> pd.DataFrame:
-        if hasattr(X, "toarray") or np.ndim(X) != 2 or np.size(y) != len(X):
-            raise AuditError(
-                "X must be a dense table, and y must have one value for each of its rows."
-            )
-        frame = (
-            X
-            if isinstance(X, pd.DataFrame)
-            else X.to_pandas()
-            if hasattr(X, "to_pandas")
-            else pd.DataFrame(X).infer_objects()
-        )
-        target = y.reset_index(drop=True) if isinstance(y, pd.Series) else pd.Series(np.ravel(y))
-        return pd.concat(
-            [frame.reset_index(drop=True), target.infer_objects().rename(name)], axis=1
-        )
-
-    if not hasattr(model, "get_params"):
-        raise AuditError("The model must be a scikit-learn estimator. For a name, call load_model.")
     task = "regression" if is_regressor(nesting.core(model)) else "classification"
-    roles = Roles(
-        name, group=group, by=(by,) if isinstance(by, str | int) else tuple(by), task=task
-    )
-    return make_table(joined(X, y), roles, None if holdout is None else joined(*holdout))
+    roles = Roles(name, group=group, by=tuple(c for c in by if c is not None), task=task)
+    return make_table(_joined(name, X, y), roles, holdout and _joined(name, *holdout))
+
+
+def _joined(target: str, X: Any, y: Any) -> pd.DataFrame:
+    if hasattr(X, "toarray") or np.ndim(X) != 2 or np.size(y) != len(X):
+        raise AuditError("X must be a dense table, and y must have one value for each of its rows.")
+    if not isinstance(X, pd.DataFrame):
+        X = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X).infer_objects()
+    y = (y if isinstance(y, pd.Series) else pd.Series(np.ravel(y))).infer_objects().rename(target)
+    return pd.concat([X.reset_index(drop=True), y.reset_index(drop=True)], axis=1)
 
 
 def _is_fitted(model: Any) -> bool:
@@ -127,7 +121,7 @@ def defend(
     Further arguments, such as `k` or `epsilon`, fix the defense's settings.
     """
     limits = {"max_auc": max_auc, "max_tpr": max_tpr, "min_accuracy": min_accuracy}
-    table = table_from(model, X, y, holdout, group, by)
+    table = table_from(model, X, y, holdout, group, by).sample(None, seed)
     return run_defend(model, table, Wish(defense, fixed, access, limits, seed), Runner(jobs)).report
 
 
@@ -150,4 +144,4 @@ def sweep(
     table = table_from(model, X, y, holdout, group).sample(rows, seed)
     settings = Settings(context_size=context_size, access=access, seed=seed)
     grid = {name: np.atleast_1d(value).tolist() for name, value in values.items()}
-    return run_sweep(model, table, defenses, grid, settings, Runner(jobs))
+    return run_sweep(model, table, np.atleast_1d(defenses).tolist(), grid, settings, Runner(jobs))

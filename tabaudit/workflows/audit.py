@@ -50,8 +50,6 @@ def prepare(
     estimator: Any, fitted: Any = None, release: Rows | None = None
 ) -> tuple[Subject, Json]:
     """The subject of an audit, and its description for the report."""
-    if not hasattr(estimator, "get_params") or not hasattr(estimator, "fit"):
-        raise AuditError("The model must be a scikit-learn estimator. For a name, call load_model.")
     with without_quoting_data("The model can't be loaded or copied"):
         model = identity.describe(estimator if fitted is None else fitted)
         key = (

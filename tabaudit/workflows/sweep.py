@@ -12,13 +12,14 @@ from tabaudit import __version__
 from tabaudit.arrays import Json
 from tabaudit.data.table import Table
 from tabaudit.defenses import DEFENSES, KAnonymousContext, settings_of
+from tabaudit.errors import AuditError
 from tabaudit.stats.utility import headline
 from tabaudit.workflows.audit import Settings, prepare, run_audit, validate
 from tabaudit.workflows.report import Report, describe_data, envelope
 from tabaudit.workflows.runner import Runner
 from tabaudit.workflows.search import defended
 
-NONE = "none"
+NONE = "undefended"
 ATTENTION_DEFENSES = ("keys", "gated-keys", "dropout")
 DEFAULT_GRID: dict[str, dict[str, Sequence[Any]]] = {
     "k-anonymous": {"k": (5, 20), "share": (0.5, 1.0)},
@@ -38,6 +39,9 @@ def grid(
         "rounding",
         *["private"] * bool(values.get("epsilon")),
     ]
+    known = {setting for name in names if name != NONE for setting in settings_of(name)}
+    if unused := sorted(set(values) - known):
+        raise AuditError(f"None of these defenses has the setting --{unused[0]}.")
     points: list[tuple[str, Json]] = [(NONE, {})]
     for name in dict.fromkeys(name for name in names if name != NONE):
         axes = DEFAULT_GRID.get(name, {}) | {
@@ -46,7 +50,7 @@ def grid(
         points += [(name, dict(zip(axes, point, strict=True))) for point in product(*axes.values())]
         if name == KAnonymousContext.name and not any(values.values()):
             points += [(name, {"k": 10, "redraw": size, "columns": 16}) for size in (120, 500)]
-    return points
+    return [point for index, point in enumerate(points) if point not in points[:index]]
 
 
 def label(name: str, settings: Json) -> str:

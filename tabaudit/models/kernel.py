@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tabaudit.models.cpu import product
 
-CPU_TILE_WEIGHTS = 2**20
+CPU_TILE_WEIGHTS = 2**21
 
 
 @dataclass(frozen=True)

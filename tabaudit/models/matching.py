@@ -106,15 +106,17 @@ def _whitener(values_BRD: Tensor) -> tuple[Tensor, Tensor]:
     factor = torch.linalg.cholesky(
         covariance + ridge[..., None, None] * torch.eye(covariance.shape[-1])
     )
-    return factor, torch.linalg.inv(factor)
+    return factor, torch.linalg.solve_triangular(
+        factor, torch.eye(factor.shape[-1]).to(factor), upper=False
+    )
 
 
 def _whiten_pair(q_BMD: Tensor, k_BND: Tensor) -> tuple[Tensor, Tensor]:
     """Factors of each head's centred logits with every singular value set to one."""
     q_BMD, k_BND = q_BMD - q_BMD.mean(1, keepdim=True), k_BND - k_BND.mean(1, keepdim=True)
     (q_factor, q_inverse), (k_factor, k_inverse) = _whitener(q_BMD), _whitener(k_BND)
-    left, _, right = torch.linalg.svd(k_factor.mT @ q_factor)
-    return (left @ right @ q_inverse).to(q_BMD) @ q_BMD.mT, k_inverse.to(k_BND) @ k_BND.mT
+    left, _, right = torch.linalg.svd((k_factor.mT @ q_factor).float())
+    return (left @ right @ q_inverse.float()).to(q_BMD) @ q_BMD.mT, k_inverse.to(k_BND) @ k_BND.mT
 
 
 def _components(values: Tensor, count: int) -> Tensor:

@@ -35,7 +35,7 @@ from tabaudit.models.tap import Tap
 
 PER_COLUMN = {"TabPFNV2": "v2", "TabPFNV2p5": "v2.5", "TabPFNV2p6": "v2.6"}
 PER_ROW = {"TabPFNV3": "v3", "TabPFNV3p5": "v3.5"}
-CELLS_PER_CHUNK = 2048
+NUMBERS_PER_CHUNK = 400_000
 TUNING_ROWS_PER_STEP = 500
 
 
@@ -202,6 +202,8 @@ def _layout(x: Tensor, single_eval_pos: int, cached_kv: Any = None, **_: Any) ->
 def _hook_rows(model: Any, tap: Tap, stack: ExitStack) -> None:
     for index, block in enumerate(model.icl_blocks):
         tap.watch(stack, block.icl_attention, f"layer {index + 1}", _layout)
+    aggregator = model.column_aggregator
+    stack.enter_context(replaced(aggregator, "forward", partial(_by_rows, aggregator.forward)))
     heads = getattr(model, "heads", model)
     if hasattr(heads, "many_class_decoder"):
         tap.watch(
@@ -223,9 +225,15 @@ def _hook_columns(model: Any, tap: Tap, stack: ExitStack) -> None:
             stack.enter_context(replaced(part, "forward", partial(_in_chunks, part.forward)))
 
 
-def _in_chunks(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    size = max(1, CELLS_PER_CHUNK // x.shape[1:-1].numel())
-    return torch.cat([forward(chunk) for chunk in x.split(size)])
+def _in_chunks(forward: Callable[..., Tensor], x: Tensor, rows: int = 0, **options: Any) -> Tensor:
+    """For parts that treat each row alone. On a CPU, a chunk stays in the cache."""
+    numbers = NUMBERS_PER_CHUNK * (1 if x.device.type == "cpu" else 256)
+    chunks = x.split(max(1, numbers * x.shape[rows] // max(1, x.numel())), rows)
+    return torch.cat([forward(chunk, **options) for chunk in chunks], rows)
+
+
+def _by_rows(forward: Callable[..., Tensor], x_BRiCE: Tensor, **options: Any) -> Tensor:
+    return _in_chunks(forward, x_BRiCE, 1, **options)
 
 
 class _Backend:

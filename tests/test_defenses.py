@@ -189,3 +189,9 @@ def test_durations_and_zoned_dates_are_aggregated_like_numbers():
     rows = release(X, np.arange(40) % 2).context_[0]
     assert (rows.dtypes == X.dtypes).all()
     assert all(rows[name].between(X[name].min(), X[name].max()).all() for name in X)
+
+
+def test_a_constant_column_does_not_move_when_one_row_leaves():
+    X, y = patients(400)
+    whole, less = (release(X[n:], y[n:], redraw=50, columns=1).context_[0] for n in (0, 1))
+    assert whole.marker.nunique() == 1 and whole.marker[0] == less.marker[0]

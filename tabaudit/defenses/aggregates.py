@@ -20,7 +20,9 @@ def _commonest(column: Array) -> float:
     return float(values[counts.argmax()])
 
 
-def without_rare_values(matrix: Array, categorical: Array, k: int) -> Array:
+def without_rare_values(
+    matrix: Array, categorical: Array, k: int, rng: np.random.Generator
+) -> Array:
     """Rare categories and rare gaps become the column's typical value, and extremes are capped."""
     matrix = matrix.copy()
     for index, column in enumerate(matrix.T):
@@ -31,22 +33,26 @@ def without_rare_values(matrix: Array, categorical: Array, k: int) -> Array:
         elif (~gaps).sum() < k:
             column[:] = np.nan
         else:
-            column[~gaps] = capped(column[~gaps], k)
+            column[~gaps] = capped(column[~gaps], k, rng)
             if 0 < gaps.sum() < k:
                 column[gaps] = typical(column, False, k)
     return matrix
 
 
-def capped(values: Array, k: int) -> Array:
-    """At least k rows share each end, so that no mean is one outlier in disguise."""
-    low, high = -_ceiling(-values, k), _ceiling(values, k)
+def capped(values: Array, k: int, rng: np.random.Generator) -> Array:
+    """At least k rows share each end, so that no mean is one outlier in disguise.
+
+    How many is random, or the ends of two releases would show that an extreme row had left.
+    """
+    counts = k + rng.integers(min(k, len(values) // 20) + 1, size=2).clip(max=len(values) - k)
+    low, high = -_ceiling(-values, counts[0], k), _ceiling(values, counts[1], k)
     return np.asarray(
         values.clip(low, high) if low <= high else np.full(len(values), values.mean())
     )
 
 
-def _ceiling(values: Array, k: int) -> float:
-    kth = np.sort(values)[-k]
+def _ceiling(values: Array, count: int, k: int) -> float:
+    kth = np.sort(values)[-count]
     below = values[values < kth]
     if (values == kth).sum() >= k:
         return float(kth)
@@ -60,7 +66,10 @@ def typical(column: Array, categorical: bool, k: int) -> float:
     common = _commonest(known)
     if (known == common).sum() >= max(k, len(known) / 4):
         return common
-    return float(_knots(np.sort(known), max(k, len(known) // 2 + 1))[1][0])
+    # Coarsely rounded: an exact mean, in two releases, would give away the row between them.
+    low, middle, high = np.quantile(known, [0.25, 0.5, 0.75])
+    step = 10 ** np.floor(np.log10(high - low or np.ptp(known)))
+    return float((np.floor(middle / step) + 0.5) * step)
 
 
 def centroids(matrix: Array, categorical: Array, groups: list[Array]) -> Array:

@@ -103,7 +103,7 @@ class KAnonymousContext(Defense):
     def _aggregate(
         self, matrix: Array, y: Array, categorical: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        matrix = aggregates.without_rare_values(matrix, categorical, self.k)
+        matrix = aggregates.without_rare_values(matrix, categorical, self.k, rng)
         geometry, stratum = Geometry(matrix, categorical), strata(y, self.task)
         points, varying = geometry.points(matrix), np.arange(matrix.shape[1])
         if self.columns is not None and self.columns < len(varying):
@@ -120,7 +120,9 @@ class KAnonymousContext(Defense):
         self.k_achieved_ = int(sizes.min())
         # The target rides along as a last column.
         by_class = self.task == "classification"
-        source = np.c_[matrix[:, varying], stratum if by_class else aggregates.capped(y, self.k)]
+        source = np.c_[
+            matrix[:, varying], stratum if by_class else aggregates.capped(y, self.k, rng)
+        ]
         kinds = np.append(categorical[varying], by_class)
         made, owner = aggregates.centroids(source, kinds, groups), np.arange(len(groups))
         target = made[:, -1]

@@ -4,14 +4,19 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from tabpfn import TabPFNClassifier
 
 import tabaudit
+from tabaudit.defenses import KAnonymousContext
+from tabaudit.models.identity import facts
 from tabaudit.models.registry import MINI
 from tabaudit.workflows import sweep
+from tabaudit.workflows.api import table_from
+from tabaudit.workflows.search import ladders
 from tests.samples import costs, patients
 
 QUIET = "--no-track --json"
@@ -169,3 +174,12 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
     children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
     assert len(runs) == 5 and len(children) == 4
     assert all({"leakage_auc", "utility_score"} <= set(run.data.metrics) for run in children)
+
+
+def test_a_wide_table_keeps_enough_columns_for_every_ensemble_member(mini):
+    X = np.random.default_rng(0).normal(size=(100, 446))
+    table = table_from(mini, X, X[:, 0] > 0)
+    narrowest = ladders(table, {}, "context", facts(mini).columns_per_member)[-1][0]
+    assert narrowest["columns"] == 64
+    assert ladders(table, {}, "context", float("inf"))[-1][0]["columns"] == 8
+    KAnonymousContext(tabaudit.load_model("mini"), **narrowest).fit(X, table.y)

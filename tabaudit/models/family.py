@@ -38,6 +38,8 @@ class Facts:
     version: str
     weights: Path | None
     capacity: Capacity = field(default_factory=Capacity)
+    columns_per_member: float = float("inf")
+    """Beyond this, each ensemble member sees a random part of the columns."""
 
 
 class Family(ABC):

@@ -97,7 +97,9 @@ class TabPFN(Family):
                 config.MAX_NUMBER_OF_SAMPLES, config.MAX_NUMBER_OF_FEATURES, capacity.classes
             )
         on_disk = isinstance(path, str | Path) and Path(path).is_file()
-        return Facts(f"TabPFN {version} architecture", Path(path) if on_disk else None, capacity)
+        seen = min(step.max_features_per_estimator for step in config.PREPROCESS_TRANSFORMS)
+        weights = Path(path) if on_disk else None
+        return Facts(f"TabPFN {version} architecture", weights, capacity, seen)
 
     def hook(self, fitted: Any, tap: Tap, stack: ExitStack) -> None:
         if len(fitted.devices_) > 1:

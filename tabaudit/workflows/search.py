@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from tabaudit.arrays import Array, Json
 from tabaudit.data.table import Table
 from tabaudit.defenses import Defense, KAnonymousContext, make_defense, settings_of
-from tabaudit.models import nesting
+from tabaudit.models import identity, nesting
 from tabaudit.models.capture import capture
 from tabaudit.stats.utility import headline
 from tabaudit.stats.verdict import Limits
@@ -21,6 +21,7 @@ from tabaudit.workflows.runner import Runner
 # The final audit judges the upper ends of its intervals, so estimates need room below the limits.
 AUC_ROOM, TPR_ROOM = 0.012, 0.007
 SMALLEST_K = 10
+WIDTHS = (128, 64, 32, 16, 8)
 REDRAWS = (40, 100, 250, 600, 1500, 4000)
 
 
@@ -35,14 +36,17 @@ def defended(model: Any, name: str, settings: Json) -> Defense:
     return make_defense(name, model, **{"ranker": attention_risk if ranks else None} | settings)
 
 
-def ladders(table: Table, fixed: Json, access: str) -> list[list[Json]]:
+def ladders(table: Table, fixed: Json, access: str, columns_per_member: float) -> list[list[Json]]:
     """Each ladder runs from mild settings to strong ones."""
     k, count = fixed.get("k", SMALLEST_K), table.X.shape[1]
     # Redrawn rows predict better than centroids that leak as much.
     strengths: list[Json] = [{"k": k, "redraw": size} for size in REDRAWS if size < 4 * len(table)]
     if "k" in fixed:
         strengths = [{"redraw": k}, {}]
-    widths = [None] * (count <= 40) + [width for width in (32, 16, 8) if width < 0.8 * count]
+    # TabPFN fails if one of its members happens to get constant columns only.
+    missed = max(0, 1 - columns_per_member / count)
+    narrow = [width for width in WIDTHS if width < 0.8 * count and missed**width < 1e-4]
+    widths = [None] * (count <= 40 or not narrow) + narrow
     result = [[step | {"columns": width} for step in strengths] for width in widths[-3:]]
     if access != "context" and "share" not in fixed:
         # Rows left as they are fail at `context`, so only a lower access level can keep some.
@@ -67,7 +71,9 @@ class Search:
 
     def best(self, fixed: Json) -> Json:
         """The most useful settings that hold, or if none does, those that come closest."""
-        climbs = ladders(self.table, fixed, self.access)
+        climbs = ladders(
+            self.table, fixed, self.access, identity.facts(self.model).columns_per_member
+        )
         if len(climbs) == 1 and len(climbs[0]) == 1:
             return climbs[0][0]
         for ladder in climbs:

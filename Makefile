@@ -35,3 +35,4 @@ wheel-check: $(READY)
 
 notebooks: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	perl -pi -e 's#\Q$(CURDIR)/##g' notebooks/*.ipynb

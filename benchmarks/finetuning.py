@@ -1,4 +1,4 @@
-"""Leakage of tuning rows as the epochs grow: 500 of them, at a learning rate of 1e-3."""
+"""Leakage of tuning rows as the epochs grow: 300 of them, at a learning rate of 1e-3."""
 
 from benchmarks import tables
 from tabaudit.probes.finetuning import probe_finetuning
@@ -6,10 +6,10 @@ from tabaudit.workflows.api import table_from
 
 
 def measure(model, X, y, seed):
-    table = table_from(model, X, y).sample(1500, seed)
+    table = table_from(model, X, y).sample(900, seed)
     reports = {
         epochs: probe_finetuning(model, table, None, epochs, 1e-3, seed)
-        for epochs in (0, 10, 30, 100)
+        for epochs in (0, 50, 200, 600)
     }
     return {
         f"{epochs} epochs": r.summary["strongest"]["probabilities"]["auc"]

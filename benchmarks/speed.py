@@ -68,20 +68,20 @@ def score(folder, scratch):
 
 def commands(folder, scratch):
     X, y = tables.load(folder, "bank")
-    X.assign(y=y).head(3000).to_csv(data := scratch / "bank.csv", index=False)
-    show("score, 3,000 rows of bank", command("score", data))
+    X.assign(y=y).head(1500).to_csv(data := scratch / "bank.csv", index=False)
+    show("score, 1,500 rows of bank", command("score", data))
     show("check", check := command("check", data))
     defend = command("defend", data, "--output", scratch / "safe.csv")
     show("defend", defend, f"{defend[0] / check[0]:.1f}x check")
     show("check --context", command("check", data, "--context", scratch / "safe.csv"))
-    show("sweep --rows 1000", command("sweep", data, "--rows", 1000))
+    show("sweep --rows 400", command("sweep", data, "--rows", 400))
     show("probe backdoor", command("probe backdoor", data))
     show("probe finetuning", command("probe finetuning", data))
     show("probe extraction, insurance", command("probe extraction", folder / "insurance.csv"))
 
 
 def scale(folder, scratch):
-    for rows, columns in ((100_000, 6), (1_000_000, 6), (2_000, 500), (20_000, 500)):
+    for rows, columns in ((100_000, 3), (1_000_000, 3), (2_000, 500), (20_000, 500)):
         synthetic(rows, columns).to_csv(data := scratch / "large.csv", index=False)
         show(f"score, {rows:,} x {columns}", command("score", data, "--estimators", 1))
 

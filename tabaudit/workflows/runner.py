@@ -1,7 +1,6 @@
 """Runs independent jobs here or on other workers, shows progress, and keeps finished work."""
 
 import json
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -105,8 +104,8 @@ def _dask_client(address: str) -> Any:
 
 @contextmanager
 def _progress(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
-    console, started = Console(stderr=True), time.monotonic()
-    live = console.is_terminal or (console.is_jupyter and not os.environ.get("CI"))
+    console, started = Console(stderr=True, force_jupyter=False), time.monotonic()
+    live = console.is_terminal
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left")
     with Progress(
         *columns, console=console, transient=True, disable=not live, speed_estimate_period=3600

@@ -137,7 +137,8 @@ def test_a_private_context_as_parquet(cli, write_patients):
 
 def test_defend_from_python_on_a_numeric_target():
     X, y = costs(1500)
-    report = tabaudit.defend(Ridge(), X.drop(columns="ward"), y)
+    report = tabaudit.defend(Ridge(), X.drop(columns="ward"), y, seed=3)
+    assert report.summary["after"]["seed"] == 3
     assert report.verdict == "pass" and list(report.context) == [
         "age",
         "pressure",

@@ -52,7 +52,7 @@ def _audit(options: Any, gate: bool) -> Any:
     access = options.access or ("attention" if gate else None)
     as_file = bool(context) and not options.access
     base = audit.Settings(
-        gate,
+        gate=gate,
         access=access,
         limits=limits,
         fails_at_context=as_file,

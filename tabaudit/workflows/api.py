@@ -84,7 +84,7 @@ def audit(
     table = table_from(model, X, y, holdout, group, by).sample(rows, seed)
     fitted = model if holdout is not None and _is_fitted(model) else None
     settings = Settings(
-        gate, access=access, limits=Limits(max_auc, max_tpr, min_accuracy), seed=seed
+        gate=gate, access=access, limits=Limits(max_auc, max_tpr, min_accuracy), seed=seed
     )
     sizes = [] if context_size is None else np.atleast_1d(context_size).tolist()
     run = partial(over_sizes, *prepare(model, fitted), table, sizes=sizes, runner=Runner(jobs))

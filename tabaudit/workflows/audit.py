@@ -27,7 +27,7 @@ GATE_REFERENCE_UNITS = 3000
 MOST_GROUPS_SHOWN = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     gate: bool = False
     """Audit at the deployed size and at full strength. A holdout implies it."""

@@ -52,9 +52,7 @@ def without_identifiers(table: Table) -> Table:
     return replace(table, X=table.X.drop(columns=names), notes=tuple(notes))
 
 
-def run_defend(
-    model: Any, table: Table, wish: Wish, runner: Runner, doubts: tuple[str, ...] = ()
-) -> Defended:
+def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended:
     fixed = {name: value for name, value in wish.fixed.items() if value is not None}
     defense = make_defense(wish.defense, model, **fixed)
     undefended, described = prepare(model)
@@ -75,7 +73,15 @@ def run_defend(
         table.take(np.flatnonzero(~table.held_out)),
         replace(table, held_out=np.zeros(len(table), bool)),
     )
-    settings = Settings(True, len(members), True, access, limits[access], limits, wish.seed, doubts)
+    settings = Settings(
+        gate=True,
+        context_size=len(members),
+        size_is_deployed=True,
+        access=access,
+        limits=limits[access],
+        lower_limits=limits,
+        seed=wish.seed,
+    )
     validate(prepare(defense)[0], pool, settings)
     blocks = plan(pool, len(members), True, wish.seed)
     # Undefended, one block of references shows the leak well enough.

@@ -1,11 +1,9 @@
 """Every speed and memory figure, side by side in one run. Use a quiet machine."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -20,17 +18,18 @@ from tabaudit.data.table import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.workflows.audit import plan
 
+# A child starts with its parent's peak memory, so a small process stands between.
+MEASURE = """import resource, subprocess, sys
+assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1, 3)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
 
 def python(*arguments):
     """Seconds and peak gigabytes of a process of its own, in an empty folder."""
+    line = [sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], cwd=folder, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert os.waitstatus_to_exitcode(status) in (0, 1, 3), arguments
-        return time.perf_counter() - started, usage.ru_maxrss / 2**20
+        seconds, kilobytes = timed(lambda: subprocess.check_output(line, cwd=folder), 1)
+    return seconds, int(kilobytes) / 2**20
 
 
 def command(name, data, *more):
@@ -73,7 +72,8 @@ def commands(folder, scratch):
     show("check", check := command("check", data))
     defend = command("defend", data, "--output", scratch / "safe.csv")
     show("defend", defend, f"{defend[0] / check[0]:.1f}x check")
-    show("check --context", command("check", data, "--context", scratch / "safe.csv"))
+    if (scratch / "safe.csv").exists():
+        show("check --context", command("check", data, "--context", scratch / "safe.csv"))
     show("sweep --rows 400", command("sweep", data, "--rows", 400))
     show("probe backdoor", command("probe backdoor", data))
     show("probe finetuning", command("probe finetuning", data))

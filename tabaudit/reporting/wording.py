@@ -1,5 +1,7 @@
 """The plain sentences that the terminal and the page share."""
 
+import math
+
 from tabaudit.arrays import Json
 
 ATTACKERS = {
@@ -59,8 +61,13 @@ def number(value: object) -> str:
 def per_thousand(figures: Json) -> str:
     if figures["tpr_at_1pct_fpr"] is None:
         return "too few rows to tell"
-    low, high = (round(1000 * end) for end in figures["tpr_interval"])
-    return f"{round(1000 * figures['tpr_at_1pct_fpr']):,} ({low:,} to {high:,})"
+    return f"{round(1000 * figures['tpr_at_1pct_fpr']):,} ({range_per_thousand(figures)})"
+
+
+def range_per_thousand(figures: Json) -> str:
+    """Rounded outwards, so that it never claims more certainty than there is."""
+    low, high = figures["tpr_interval"]
+    return f"{math.floor(1000 * low):,} to {math.ceil(1000 * high):,}"
 
 
 def auc(figures: Json) -> str:

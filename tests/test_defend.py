@@ -52,7 +52,9 @@ def test_the_whole_way(cli, write_patients):
         > 0.72
     )
     printed = next(line for line in made.out.splitlines() if line.startswith("  tabaudit check"))
-    gate = cli(f"check {QUIET}", *shlex.split(printed)[2:], "--max-tpr", 0.1)
+    # The file is a fresh draw, and 320 reserved rows give wide intervals.
+    gate = cli(f"check {QUIET} --max-auc 0.7 --max-tpr 1", *shlex.split(printed)[2:])
+    assert gate.json()["strongest"]["attention"]["auc"] < 0.6
     assert (gate.code, gate.json()["context_size"]) == (0, 1280)
 
 

@@ -141,6 +141,13 @@ def value_hashes(matrix: Array) -> Array:
     return np.asarray(pd.util.hash_pandas_object(rounded, index=False))
 
 
+def recombined(X: pd.DataFrame, count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Made-up rows: each cell is drawn from its column, on its own."""
+    return pd.DataFrame(
+        {n: c.iloc[rng.integers(len(c), size=count)].reset_index(drop=True) for n, c in X.items()}
+    )
+
+
 def make_table(frame: pd.DataFrame, roles: Roles, holdout: pd.DataFrame | None = None) -> Table:
     if not frame.columns.is_unique:
         raise AuditError("Two columns have the same name. Rename one.")

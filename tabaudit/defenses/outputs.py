@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from tabaudit.data.table import recombined
 from tabaudit.defenses.base import Defense, require
 from tabaudit.models.capture import Observation, Request, observe
 
@@ -41,13 +41,7 @@ class Hamp(Defense):
 
     def observe(self, X: Any, request: Request) -> Observation:
         require(self.task == "classification", "HAMP works on classifiers only.")
-        rng, context = np.random.default_rng(self.random_state), self.context_[0]
-        noise = pd.DataFrame(
-            {
-                n: c.iloc[rng.integers(len(c), size=len(X))].reset_index(drop=True)
-                for n, c in context.items()
-            }
-        )
+        noise = recombined(self.context_[0], len(X), np.random.default_rng(self.random_state))
         seen, unrelated = (
             observe(self.estimator_, X, request),
             observe(self.estimator_, noise, Request()),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Array, Json
-from tabaudit.data.table import Table
+from tabaudit.data.table import Table, recombined
 from tabaudit.errors import without_quoting_data
 from tabaudit.models import nesting
 from tabaudit.probes import probe_summary, require_family
@@ -69,7 +69,7 @@ def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
             or weights.shape[0] <= weights.shape[1]
         ):
             return _not_applicable(model, table, seed, weights)
-        tasks = [(context.X, context.y, _varied_queries(table.X, rng))]
+        tasks = [(context.X, context.y, recombined(table.X, QUERIES, rng))]
         tasks += [_made_up_task(rng) for _ in range(CONTEXTS - 1)]
         logits, deployed = (
             np.vstack(
@@ -133,12 +133,6 @@ def _not_applicable(model: Any, table: Table, seed: int, weights: Any) -> Report
         "extraction", model, table, seed, False, ["The attack does not apply.", why], {}
     )
     return Report(summary | {"applies": False, "hidden_size": None})
-
-
-def _varied_queries(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    return pd.DataFrame(
-        {n: c.iloc[rng.integers(len(c), size=QUERIES)].reset_index(drop=True) for n, c in X.items()}
-    )
 
 
 def _made_up_task(rng: np.random.Generator) -> tuple[pd.DataFrame, Array, pd.DataFrame]:

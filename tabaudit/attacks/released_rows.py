@@ -16,6 +16,7 @@ from tabaudit.data.geometry import MOST_LEVELS, Geometry, strata
 from tabaudit.data.table import value_hashes
 
 NEIGHBORS, BINS, RARE_COUNT = 10, 8, 5
+WINDOWS = {"fine_marginals": 0.004, "marginals": 0.03}
 MOST_COLUMNS_WITH_EXTRAS = 150
 
 
@@ -74,6 +75,7 @@ class Population:
             "rare_values": self._rare_values(queries, released),
             "class_count": np.log1p(counts)[queries.stratum],
             "likelihood": self._likelihood(queries, released, live),
+            **self._marginals(queries, released, live),
             **self._distances(queries, released, live),
             **self._tracing(queries, released, live),
         }
@@ -96,6 +98,24 @@ class Population:
         ratio = np.log(self._bin_shares(released, self.bin_shares) / self.bin_shares)
         columns = np.flatnonzero(live)
         return np.asarray(ratio[queries.stratum[:, None], columns, queries.bins[:, columns]].sum(1))
+
+    def _marginals(self, queries: Rows, released: Rows, live: Array) -> dict[str, Array]:
+        """Is the release denser than the population right around each of the row's numbers?"""
+        signals = {name: np.zeros(len(queries.matrix)) for name in WINDOWS}
+        for index in self.extras[live[self.extras]]:
+            known, values = self.geometry.known[index], queries.matrix[:, index]
+            held = np.sort(released.matrix[:, index])
+            rank = (known.searchsorted(values) + known.searchsorted(values, "right")) // 2
+            for name, share in WINDOWS.items():
+                reach = 1 + int(share * len(known) / 2)
+                low, high = (known[(rank + r).clip(0, len(known) - 1)] for r in (-reach, reach))
+                expected, found = (
+                    side.searchsorted(high, "right") - side.searchsorted(low)
+                    for side in (known, held)
+                )
+                ratio = found / len(held) * len(self.rows.matrix) / expected
+                signals[name] += np.where(np.isnan(values), 0, np.log1p(ratio) - np.log(2))
+        return signals
 
     def _distances(self, queries: Rows, released: Rows, live: Array) -> dict[str, Array]:
         axes = live[self.geometry.column_of_axis]
@@ -186,5 +206,6 @@ ATTACKS = [
     Attack(
         "likelihood", "context", partial(_calibrated, "likelihood"), "Likelier than in references"
     ),
+    Attack("marginals", "context", partial(_calibrated, "marginals"), "Denser around its numbers"),
     Attack("tracing", "context", partial(_calibrated, "tracing"), "Class means lean its way"),
 ]

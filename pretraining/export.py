@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from tabpfn.checkpoint import save_as_safetensors
 
-# The model learned on tables of modest width, so wide ones are shared out among the members.
+# The model learned on tables of modest width, so each member gets the most telling columns of a
+# wide one, and a share of the rest.
 NARROW = {"max_features_per_estimator": 64}
 INFERENCE = {
     "PREPROCESS_TRANSFORMS": [
@@ -14,6 +15,8 @@ INFERENCE = {
         {"name": "none", "categorical_name": "onehot", "max_onehot_cardinality": 16, **NARROW},
     ],
     "MIN_UNIQUE_FOR_NUMERICAL_FEATURES": 2,
+    "FEATURE_SUBSAMPLING_METHOD": "gini_feature_importance",
+    "FEATURE_SUBSAMPLING_IMPORTANCE_TOP_K_COUNT": 48,
     "N_ESTIMATORS": 4,
     "SOFTMAX_TEMPERATURE": 1.0,
     "MAX_NUMBER_OF_CLASSES": 40,

@@ -5,12 +5,14 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 SMALLEST_PRODUCT = 2**21
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+NUMBERS_PER_CHUNK = 400_000
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
 @cache
@@ -58,6 +60,25 @@ def fast_forward(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
     return forward
 
 
+def in_chunks(forward: Callable[..., Tensor], axis: int, *args: Any, **options: Any) -> Tensor:
+    """Splits every tensor among the arguments. On a CPU, a chunk stays in the cache."""
+    largest = max(
+        (a for a in (*args, *options.values()) if isinstance(a, Tensor)), key=Tensor.numel
+    )
+    numbers = NUMBERS_PER_CHUNK * (1 if largest.device.type == "cpu" else 256)
+    total = largest.shape[axis]
+    step = max(1, numbers * total // max(1, largest.numel()))
+
+    def run(first: int) -> Tensor:
+        def cut(value: Any) -> Any:
+            length = min(step, total - first)
+            return value.narrow(axis, first, length) if isinstance(value, Tensor) else value
+
+        return forward(*map(cut, args), **{name: cut(value) for name, value in options.items()})
+
+    return torch.cat([run(first) for first in range(0, max(1, total), step)], axis)
+
+
 @contextmanager
 def reusing_pages() -> Iterator[None]:
     """glibc hands freed tensors back to the kernel, and faulting them in again is slow."""
@@ -65,10 +86,12 @@ def reusing_pages() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
-    # This threshold, and the one restored, are where glibc's own tuning ends up.
-    libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+    libc.mallopt(M_MMAP_MAX, 0)
     libc.mallopt(M_TRIM_THRESHOLD, 2**30)
     try:
         yield
     finally:
+        # glibc's default, and the thresholds where its own tuning ends up.
+        libc.mallopt(M_MMAP_MAX, 2**16)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**26)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Facts:
     weights: Path | None
     capacity: Capacity = field(default_factory=Capacity)
     columns_per_member: float = float("inf")
-    """Beyond this, each ensemble member sees a random part of the columns."""
+    """Beyond this, each ensemble member sees only a random part of the columns."""
 
 
 class Family(ABC):
@@ -110,8 +111,10 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        del own[name]
-        own.update(before)
+        if before:
+            own.update(before)
+        else:
+            del own[name]
 
 
 def speed_up(stack: ExitStack, model: nn.Module) -> None:
@@ -119,6 +122,11 @@ def speed_up(stack: ExitStack, model: nn.Module) -> None:
     for layer in model.modules():
         if type(layer) is nn.Linear:
             stack.enter_context(replaced(layer, "forward", cpu.fast_forward(layer)))
+
+
+def in_chunks(stack: ExitStack, module: nn.Module, axis: int = 0) -> None:
+    """For a module that treats each entry along `axis` alone."""
+    stack.enter_context(replaced(module, "forward", partial(cpu.in_chunks, module.forward, axis)))
 
 
 def before_call(stack: ExitStack, module: Any, action: Callable[..., None]) -> None:

@@ -1,13 +1,14 @@
 """TabPFN v2, v2.5, v2.6, v3 and v3.5."""
 
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, redirect_stderr
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
+import lightgbm.sklearn
 import numpy as np
 import torch
 from sklearn.base import clone, is_regressor
@@ -27,6 +28,7 @@ from tabaudit.models.family import (
     Family,
     Release,
     before_call,
+    in_chunks,
     replaced,
     require_task,
     speed_up,
@@ -35,7 +37,6 @@ from tabaudit.models.tap import Tap
 
 PER_COLUMN = {"TabPFNV2": "v2", "TabPFNV2p5": "v2.5", "TabPFNV2p6": "v2.6"}
 PER_ROW = {"TabPFNV3": "v3", "TabPFNV3p5": "v3.5"}
-NUMBERS_PER_CHUNK = 400_000
 TUNING_ROWS_PER_STEP = 500
 
 
@@ -75,8 +76,14 @@ class TabPFN(Family):
             inference_config={"MAX_CPU_SAMPLES": 10**9},
         )
 
-    def fitting(self) -> AbstractContextManager[None]:
-        return replaced(settings.tabpfn, "allow_cpu_large_dataset", True)
+    @contextmanager
+    def fitting(self) -> Iterator[None]:
+        # TabPFN may rank columns with LightGBM on every core, which crawls when a core is busy.
+        with (
+            replaced(settings.tabpfn, "allow_cpu_large_dataset", True),
+            replaced(lightgbm.sklearn, "_LGBMCpuCount", lambda **_: 1),
+        ):
+            yield
 
     def facts(self, estimator: Any) -> Facts:
         if not isinstance(estimator, TabPFNClassifier | TabPFNRegressor):
@@ -98,6 +105,8 @@ class TabPFN(Family):
             )
         on_disk = isinstance(path, str | Path) and Path(path).is_file()
         seen = min(step.max_features_per_estimator for step in config.PREPROCESS_TRANSFORMS)
+        if config.FEATURE_SUBSAMPLING_METHOD == "gini_feature_importance":
+            seen = float("inf")
         weights = Path(path) if on_disk else None
         return Facts(f"TabPFN {version} architecture", weights, capacity, seen)
 
@@ -204,8 +213,10 @@ def _layout(x: Tensor, single_eval_pos: int, cached_kv: Any = None, **_: Any) ->
 def _hook_rows(model: Any, tap: Tap, stack: ExitStack) -> None:
     for index, block in enumerate(model.icl_blocks):
         tap.watch(stack, block.icl_attention, f"layer {index + 1}", _layout)
-    aggregator = model.column_aggregator
-    stack.enter_context(replaced(aggregator, "forward", partial(_by_rows, aggregator.forward)))
+    in_chunks(stack, model.column_aggregator, axis=1)
+    for layer in model.feature_distribution_embedder.layers:
+        in_chunks(stack, layer.cross_attn_block1)
+        in_chunks(stack, layer.cross_attn_block2)
     heads = getattr(model, "heads", model)
     if hasattr(heads, "many_class_decoder"):
         tap.watch(
@@ -224,18 +235,7 @@ def _hook_columns(model: Any, tap: Tap, stack: ExitStack) -> None:
         # memory saving would split them; the block's other parts are split by rows in its place.
         stack.enter_context(block.register_forward_pre_hook(lambda _, args: (*args[:2], None)))
         for part in (block.mlp, block.per_sample_attention_between_features):
-            stack.enter_context(replaced(part, "forward", partial(_in_chunks, part.forward)))
-
-
-def _in_chunks(forward: Callable[..., Tensor], x: Tensor, rows: int = 0, **options: Any) -> Tensor:
-    """For parts that treat each row alone. On a CPU, a chunk stays in the cache."""
-    numbers = NUMBERS_PER_CHUNK * (1 if x.device.type == "cpu" else 256)
-    chunks = x.split(max(1, numbers * x.shape[rows] // max(1, x.numel())), rows)
-    return torch.cat([forward(chunk, **options) for chunk in chunks], rows)
-
-
-def _by_rows(forward: Callable[..., Tensor], x_BRiCE: Tensor, **options: Any) -> Tensor:
-    return _in_chunks(forward, x_BRiCE, 1, **options)
+            in_chunks(stack, part)
 
 
 class _Backend:

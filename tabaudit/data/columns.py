@@ -41,13 +41,15 @@ def guess_task(target: pd.Series) -> str:
 
 
 def identifier_columns(frame: pd.DataFrame) -> list[Any]:
-    return [name for name, column in frame.items() if _identifies(str(name), column.dropna())]
+    return [name for name, column in frame.items() if _identifies(str(name), column)]
 
 
 def _identifies(name: str, column: pd.Series) -> bool:
-    distinct = column.nunique()
+    if (distinct := column.nunique()) <= 20:
+        return False
+    column = column.dropna()
     whole = types.is_numeric_dtype(column) and is_quantity(column) and (column % 1 == 0).all()
-    if distinct <= 20 or (is_quantity(column) and not whole):
+    if is_quantity(column) and not whole:
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     if IDENTIFIER_NAME.search(words) and distinct > 0.05 * len(column):

@@ -1,6 +1,7 @@
 """A mixed table as one float matrix, and back."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,12 @@ def is_time(column: Any) -> bool:
     return is_date(column) or bool(types.is_timedelta64_dtype(column))
 
 
-def is_quantity(column: pd.Series) -> bool:
+def is_quantity(column: Any) -> bool:
     return is_time(column) or (types.is_numeric_dtype(column) and not types.is_bool_dtype(column))
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def as_numbers(column: pd.Series) -> Array:
@@ -48,15 +53,15 @@ class Encoding:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
+        kinds = dict(frame.dtypes)
         levels = {
-            name: pd.Index(sorted(column.dropna().unique(), key=str), dtype=object)
-            for name, column in frame.items()
-            if not is_quantity(column)
+            name: pd.Index(sorted(frame[name].dropna().unique(), key=str), dtype=object)
+            for name, dtype in kinds.items()
+            if not is_quantity(dtype)
         }
-        whole = (
-            n for n, c in frame.items() if n not in levels and not (as_numbers(c) % 1 > 0).any()
-        )
-        return cls(dict(frame.dtypes), levels, frozenset(whole))
+        quantities = {name: dtype for name, dtype in kinds.items() if name not in levels}
+        broken = (cls(quantities, {}).encode(frame) % 1 > 0).any(0)
+        return cls(kinds, levels, frozenset(compress(quantities, ~broken)))
 
     @property
     def categorical(self) -> Array:
@@ -64,7 +69,17 @@ class Encoding:
 
     def encode(self, frame: pd.DataFrame) -> Array:
         matrix = np.empty((len(frame), len(self.dtypes)), order="F")
-        for index, name in enumerate(self.dtypes):
+        # Plain numbers go in one step: on a wide table, pandas is slow column by column.
+        plain = np.array(
+            [
+                n not in self.levels and _is_plain(t)
+                for n, t in frame.dtypes[[*self.dtypes]].items()
+            ],
+            dtype=bool,
+        )
+        numbers = frame[[*compress(self.dtypes, plain)]].to_numpy(dtype=float)
+        matrix[:, plain] = np.where(np.isfinite(numbers), numbers, np.nan)
+        for index, name in compress(enumerate(self.dtypes), ~plain):
             if name in self.levels:
                 codes = self.levels[name].get_indexer(frame[name].astype(object))
                 matrix[:, index] = np.where(codes < 0, np.nan, codes)
@@ -82,7 +97,7 @@ class Encoding:
         columns = zip(self.dtypes, matrix.T, strict=True)
         return pd.DataFrame({name: self._decode(name, values) for name, values in columns})
 
-    def _decode(self, name: Any, values: Array) -> pd.Series:
+    def _decode(self, name: Any, values: Array) -> pd.Series | Array:
         dtype = self.dtypes[name]
         if name in self.levels:
             codes = np.nan_to_num(values, nan=-1).astype(int)
@@ -92,6 +107,8 @@ class Encoding:
             used = dtype.categories[dtype.categories.isin(column)]
             return column.astype(pd.CategoricalDtype(used, dtype.ordered))
         values = values.round() + 0 if name in self.whole else values
+        if _is_plain(dtype):
+            return values.astype(dtype)
         if is_time(dtype):
             spans = pd.Series(pd.to_timedelta(values, unit="D")).dt.round("s")
             return dates_like(EPOCH + spans, dtype) if is_date(dtype) else spans.astype(dtype)

@@ -1,5 +1,7 @@
 """Rows as points, so that distances and averages mean something in a mixed table."""
 
+from functools import cached_property
+
 import numpy as np
 
 from tabaudit.arrays import Array
@@ -23,13 +25,16 @@ class Geometry:
 
     def ranks(self, index: int, values: Array) -> Array:
         """From 0 to 1, ties in the middle of their run, missing values at 0.5."""
-        known = self.known[index]
-        if not len(known):
+        if not len(self.known[index]):
             return np.full(len(values), 0.5)
-        distinct, first, counts = np.unique(known, return_index=True, return_counts=True)
-        return np.nan_to_num(
-            np.interp(values, distinct, (first + counts / 2) / len(known)), nan=0.5
-        )
+        return np.nan_to_num(np.interp(values, *self._middle_ranks[index]), nan=0.5)
+
+    @cached_property
+    def _middle_ranks(self) -> list[tuple[Array, Array]]:
+        runs = [np.unique(known, return_counts=True) for known in self.known]
+        return [
+            (distinct, (counts.cumsum() - counts / 2) / counts.sum()) for distinct, counts in runs
+        ]
 
     def points(self, matrix: Array) -> Array:
         axes = []

@@ -93,6 +93,10 @@ class Table:
             left_out=self.left_out | ({why: lost} if why and lost else {}),
         )
 
+    def members(self) -> Self:
+        """Without the rows that are held out."""
+        return self.take(np.flatnonzero(~self.held_out))
+
     def labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A line for each input row, with the --id column beside it."""
         return pd.concat(
@@ -169,7 +173,8 @@ def make_table(frame: pd.DataFrame, roles: Roles, holdout: pd.DataFrame | None =
     unlabelled, rows = len(rows) - len(labelled), rows.iloc[labelled].reset_index(drop=True)
     task = roles.task or guess_task(rows[target])
     table = Table(
-        X=rows[features],
+        # The copy gathers the columns in blocks, which makes taking rows fast.
+        X=rows[features].copy(),
         y=_target(rows[target], task),
         target=str(target),
         task=task,

@@ -70,7 +70,7 @@ def probe_backdoor(
     require_family(model)
     if table.classes is None:
         raise AuditError("The backdoor probe is for classifiers. Check --target and --task.")
-    table = table.take(np.flatnonzero(~table.held_out))
+    table = table.members()
     identity.require_capacity(model, 0, table.X.shape[1], len(np.unique(table.y)))
     trigger, evidence = detect(table, known)
     tables = {

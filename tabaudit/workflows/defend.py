@@ -70,7 +70,7 @@ def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended
             reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3]))
         )
     members, pool = (
-        table.take(np.flatnonzero(~table.held_out)),
+        table.members(),
         replace(table, held_out=np.zeros(len(table), bool)),
     )
     settings = Settings(

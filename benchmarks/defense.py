@@ -1,5 +1,7 @@
 """`defend` with its default settings: leakage after it, and the change in utility."""
 
+import time
+
 import numpy as np
 
 import tabaudit
@@ -7,6 +9,7 @@ from benchmarks import tables
 
 
 def measure(model, X, y, seed):
+    started = time.perf_counter()
     rows = np.random.default_rng(seed).permutation(len(X))[: options.rows]
     report = tabaudit.defend(model, X.iloc[rows], y.iloc[rows], seed=seed).summary
     after = report["after"]["strongest"]
@@ -16,6 +19,7 @@ def measure(model, X, y, seed):
         "attention tpr": after["attention"]["tpr_at_1pct_fpr"],
         "context auc": after["context"]["auc"],
         **report["utility_change"],
+        "seconds": time.perf_counter() - started,
         "redraw": report["defense"]["redraw"],
         "columns": report["defense"]["columns"] or X.shape[1],
     }

@@ -182,7 +182,8 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
 def test_a_wide_table_keeps_enough_columns_for_every_ensemble_member(mini):
     X = np.random.default_rng(0).normal(size=(100, 446))
     table = table_from(mini, X, X[:, 0] > 0)
-    narrowest = ladders(table, {}, "context", facts(mini).columns_per_member)[-1][0]
-    assert narrowest["columns"] == 64
-    assert ladders(table, {}, "context", float("inf"))[-1][0]["columns"] == 8
-    KAnonymousContext(tabaudit.load_model("mini"), **narrowest).fit(X, table.y)
+    assert ladders(table, {}, "context", 64)[0][0]["columns"] == 64
+    narrowest = ladders(table, {}, "context", facts(mini).columns_per_member)[0][0]
+    assert narrowest["columns"] == 8
+    defended = KAnonymousContext(tabaudit.load_model("mini"), **narrowest).fit(X, table.y)
+    assert defended.score(X, table.y) > 0.8

@@ -11,12 +11,13 @@ from tabaudit.arrays import Array, Json
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import Geometry, strata
 from tabaudit.data.table import row_codes, value_hashes
-from tabaudit.defenses import aggregates
+from tabaudit.defenses import aggregates, redrawing
 from tabaudit.defenses.base import Defense, one_row_each, require
 from tabaudit.defenses.grouping import groups_by_class, nearby_groups
 from tabaudit.defenses.relevance import most_relevant
 
 Ranker = Callable[[Any, pd.DataFrame, Array], Array]
+USUAL_ROWS = 1000
 
 
 class KAnonymousContext(Defense):
@@ -25,9 +26,9 @@ class KAnonymousContext(Defense):
     k: the fewest distinct rows (people, given `groups`) behind any aggregate.
     share: the riskiest share of the rows is aggregated; the rest stay as they are.
     redraw: None gives one centroid for each group. A number forms groups of about that many rows
-        and draws new rows from their spread; smaller groups are blended with the whole table.
+        and draws new rows from their spread, with noise that grows with the number.
     columns: only this many of the most telling columns vary among the aggregates.
-    max_rows: as many rows are redrawn as were aggregated, up to this.
+    max_rows: 1,000 rows are redrawn, or a quarter of a large table, but no more than this.
     ranker: (estimator, X, y) to a risk for each row. By default, how isolated the row is.
     random_state: leave it None for a context that others will see; a known seed can be replayed.
     """
@@ -127,12 +128,9 @@ class KAnonymousContext(Defense):
         made, owner = aggregates.centroids(source, kinds, groups), np.arange(len(groups))
         target = made[:, -1]
         if self.redraw:
-            # Drawn counts hide the sizes of the groups and of the classes.
-            one_of_each = np.unique(target, return_index=True)[1] if by_class else owner[:0]
-            drawn = rng.choice(owner, min(len(y), self.max_rows), p=sizes / sizes.sum())
-            owner = np.append(one_of_each, drawn[len(one_of_each) :])
-            own_share = np.minimum(1, np.sqrt(sizes / size))
-            made = aggregates.redrawn(source, kinds, groups, owner, own_share, self.k, rng)
+            count = min(len(y), max(USUAL_ROWS, len(y) // 4), self.max_rows)
+            owner = redrawing.allot(sizes, target * by_class, count, rng)
+            made = redrawing.redrawn(source, kinds, groups, owner, size, self.k, rng)
             target = target[owner] if by_class else made[:, -1]
         fixed = [
             aggregates.typical(column, kind, self.k)

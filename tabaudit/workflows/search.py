@@ -1,12 +1,15 @@
 """Finds the k-anonymous settings with the best utility that keep the limits."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from tabaudit.arrays import Array, Json
+from tabaudit.data.splits import Block
 from tabaudit.data.table import Table
 from tabaudit.defenses import Defense, KAnonymousContext, make_defense, settings_of
 from tabaudit.models import identity, nesting
@@ -14,15 +17,19 @@ from tabaudit.models.capture import capture
 from tabaudit.stats.utility import headline
 from tabaudit.stats.verdict import Limits
 from tabaudit.workflows.audit import deployed_size, plan, prepare
-from tabaudit.workflows.game import play
+from tabaudit.workflows.game import Played, play
 from tabaudit.workflows.measuring import measure, utility
 from tabaudit.workflows.runner import Runner
 
-# The final audit judges the upper ends of its intervals, so estimates need room below the limits.
-AUC_ROOM, TPR_ROOM = 0.012, 0.007
 SMALLEST_K = 10
 WIDTHS = (128, 64, 32, 16, 8)
-REDRAWS = (40, 100, 250, 600, 1500, 4000)
+REDRAWS = (20, 32, 50, 80, 125, 180, 250, 350, 500, 800, 1500, 4000)
+# The final audit judges the upper ends of its intervals, so estimates need room below the limits.
+MOST_AUC_ROOM, TPR_ROOM = 0.025, 0.007
+# An attack on a model rarely falls further than this behind the attack on its context.
+MODEL_HIDES = 0.03
+EXCESS_PER_RUNG = 0.012
+UTILITY_BLOCKS = 3
 
 
 def attention_risk(estimator: Any, X: pd.DataFrame, y: Array) -> Array:
@@ -37,7 +44,7 @@ def defended(model: Any, name: str, settings: Json) -> Defense:
 
 
 def ladders(table: Table, fixed: Json, access: str, columns_per_member: float) -> list[list[Json]]:
-    """Each ladder runs from mild settings to strong ones."""
+    """Each ladder runs from mild settings to strong ones. Fewer columns come first."""
     k, count = fixed.get("k", SMALLEST_K), table.X.shape[1]
     # Redrawn rows predict better than centroids that leak as much.
     strengths: list[Json] = [{"k": k, "redraw": size} for size in REDRAWS if size < 4 * len(table)]
@@ -47,7 +54,7 @@ def ladders(table: Table, fixed: Json, access: str, columns_per_member: float) -
     missed = max(0, 1 - columns_per_member / count)
     narrow = [width for width in WIDTHS if width < 0.8 * count and missed**width < 1e-4]
     widths = [None] * (count <= 40 or not narrow) + narrow
-    result = [[step | {"columns": width} for step in strengths] for width in widths[-3:]]
+    result = [[step | {"columns": width} for step in strengths] for width in widths[::-1][:3]]
     if access != "context" and "share" not in fixed:
         # Rows left as they are fail at `context`, so only a lower access level can keep some.
         result.append([{"k": k, "share": share} for share in (0.2, 0.5, 0.8, 0.95)])
@@ -76,36 +83,35 @@ class Search:
         )
         if len(climbs) == 1 and len(climbs[0]) == 1:
             return climbs[0][0]
+        waiting, rung = [], 0
         for ladder in climbs:
-            self._climb(ladder)
+            # More columns leak more, so each ladder starts where the one before did.
+            rung = self._first_rung(ladder, rung)
+            waiting.append((self._merit_of(ladder[rung]), rung, ladder))
+        # Stronger settings only cost utility, so the first that holds, best first, is the best.
+        while waiting:
+            waiting.sort(key=lambda candidate: candidate[0])
+            _, rung, ladder = waiting.pop()
+            if (excess := self._excess(ladder[rung], self.model)) <= 0:
+                return ladder[rung]
+            if rung < len(ladder) - 1:
+                rung = _higher(rung, excess, ladder)
+                waiting.append((self._merit_of(ladder[rung]), rung, ladder))
         complete = [trial for trial in self.tried if "utility" in trial]
-        if holding := [trial for trial in complete if trial["excess"] <= 0]:
-            return dict(max(holding, key=lambda trial: _merit(trial["utility"]))["settings"])
         return dict(min(complete, key=lambda trial: trial["excess"])["settings"])
 
-    def _climb(self, ladder: list[Json]) -> None:
-        low, high = 0, len(ladder) - 1
-        # Attacks on the released rows need no model, so they rule out mild settings cheaply.
-        while self.access == "context" and low < high and ladder[0].get("share", 1) == 1:
-            middle = (low + high) // 2
-            holds = self._trial(ladder[middle], with_model=False)["excess"] <= 0
-            low, high = (low, middle) if holds else (middle + 1, high)
-        while low < len(ladder):
-            trial = self._trial(ladder[low], with_model=True)
-            held = [_merit(t["utility"]) for t in self.tried if "utility" in t and t["excess"] <= 0]
-            # Stronger settings only cost more utility.
-            if held and _merit(trial["utility"]) <= max(held):
-                return
-            low = min(low + (1 if trial["excess"] < 0.02 else 2), max(len(ladder) - 1, low + 1))
+    def _first_rung(self, ladder: list[Json], rung: int) -> int:
+        """Attacks on the released rows need no model, so they rule out mild settings cheaply."""
+        if self.access != "context" or ladder[0].get("share", 1) < 1:
+            return 0
+        while rung < len(ladder) - 1 and (excess := self._excess(ladder[rung], None)) > 0:
+            rung = _higher(rung, excess, ladder)
+        return rung
 
-    def _trial(self, settings: Json, with_model: bool) -> Json:
-        blind = DummyClassifier() if self.table.task == "classification" else DummyRegressor()
-        subject, _ = prepare(
-            defended(self.model if with_model else blind, KAnonymousContext.name, settings)
-        )
+    def _play(self, settings: Json, model: Any, blocks: list[Block]) -> tuple[Played, list[str]]:
+        subject, _ = prepare(defended(model, KAnonymousContext.name, settings))
+        shown = ", ".join(f"{name} {value}" for name, value in settings.items() if value)
         size = deployed_size(self.table)
-        blocks = plan(self.table, size, False, self.seed)[:1]
-        label = f"Trying setting {len(self.tried) + 1}"
         played = play(
             subject,
             self.table,
@@ -114,34 +120,62 @@ class Search:
             self.seed,
             self.runner,
             score_references=True,
-            label=label,
+            label=f"Trying {shown}",
         )
-        levels = [level for level in subject.levels if with_model or level == "context"]
-        figures, _ = measure(played.evidence, levels, self.access, self.limits[self.access])
-        strongest = {
-            level: {k: f[k] for k in ("auc", "tpr_at_1pct_fpr")}
-            for level, f in figures["strongest"].items()
-        }
-        trial = {"settings": settings, "strongest": strongest, "excess": self._excess(figures)}
-        self.tried.append(trial | ({"utility": utility(played)} if with_model else {}))
-        return self.tried[-1]
+        return played, subject.levels
 
-    def _excess(self, figures: Json) -> float:
-        """How far the worst figure lies beyond its limit, on the scale of an AUC."""
-        beyond = []
-        for level in self.limits.keys() & figures["strongest"].keys():
-            found, limits = figures["strongest"][level], self.limits[level]
-            beyond.append(found["auc"] + AUC_ROOM - limits.max_auc)
-            beyond.append(2 * ((found["tpr_at_1pct_fpr"] or 0) + TPR_ROOM - limits.max_tpr))
-        limits = self.limits[self.access]
-        for group in (group for group in figures["groups"] if group["judged"]):
-            # The final audit sees more rows, so its lower ends lie nearer to the estimates.
-            beyond.append((group["auc"] + group["auc_interval"][0]) / 2 - limits.max_auc)
-            if group["tpr_interval"]:
-                beyond.append(
-                    group["tpr_at_1pct_fpr"] + group["tpr_interval"][0] - 2 * limits.max_tpr
-                )
-        return float(max(beyond))
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return plan(self.table, deployed_size(self.table), False, self.seed)
+
+    def _merit_of(self, settings: Json) -> float:
+        blocks = [block.target_only() for block in self._blocks[:UTILITY_BLOCKS]]
+        return _merit(utility(self._play(settings, self.model, blocks)[0]))
+
+    def _excess(self, settings: Json, model: Any) -> float:
+        """Without a model, only the released rows are attacked."""
+        limits = self.limits
+        if model is None:
+            blind = DummyClassifier() if self.table.task == "classification" else DummyRegressor()
+            played, levels = self._play(settings, blind, self._blocks[:1])[0], ["context"]
+            auc = min(limits["context"].max_auc, limits["probabilities"].max_auc + MODEL_HIDES)
+            limits = {"context": replace(limits["context"], max_auc=auc)}
+        else:
+            played, levels = self._play(settings, model, self._blocks[:1])
+        figures, _ = measure(played.evidence, levels, self.access, self.limits[self.access])
+        excess = max(
+            [
+                *_excesses(figures["strongest"], limits),
+                *_group_excesses(figures["groups"], self.limits[self.access]),
+            ]
+        )
+        strongest = {
+            level: {key: found[key] for key in ("auc", "tpr_at_1pct_fpr")}
+            for level, found in figures["strongest"].items()
+        }
+        trial = {"settings": settings, "strongest": strongest, "excess": excess}
+        self.tried.append(trial if model is None else trial | {"utility": utility(played)})
+        return float(excess)
+
+
+def _higher(rung: int, excess: float, ladder: list[Json]) -> int:
+    return min(rung + min(1 + int(excess / EXCESS_PER_RUNG), 3), len(ladder) - 1)
+
+
+def _excesses(strongest: Json, limits: dict[str, Limits]) -> Iterator[float]:
+    """How far each figure lies beyond its limit, on the scale of an AUC."""
+    for level in limits.keys() & strongest.keys():
+        found, limit = strongest[level], limits[level]
+        yield min(found["auc_interval"][1], found["auc"] + MOST_AUC_ROOM) - limit.max_auc
+        yield 2 * ((found["tpr_at_1pct_fpr"] or 0) + TPR_ROOM - limit.max_tpr)
+
+
+def _group_excesses(groups: list[Json], limits: Limits) -> Iterator[float]:
+    """The final audit sees more rows, so its lower ends lie nearer to the estimates."""
+    for group in (group for group in groups if group["judged"]):
+        yield (group["auc"] + group["auc_interval"][0]) / 2 - limits.max_auc
+        if group["tpr_interval"]:
+            yield group["tpr_at_1pct_fpr"] + group["tpr_interval"][0] - 2 * limits.max_tpr
 
 
 def _merit(utility: Json) -> float:

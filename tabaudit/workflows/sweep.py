@@ -49,7 +49,7 @@ def grid(
         }
         points += [(name, dict(zip(axes, point, strict=True))) for point in product(*axes.values())]
         if name == KAnonymousContext.name and not any(values.values()):
-            points += [(name, {"k": 10, "redraw": size, "columns": 16}) for size in (120, 500)]
+            points += [(name, {"k": 10, "redraw": size, "columns": 16}) for size in (50, 250)]
     return [point for index, point in enumerate(points) if point not in points[:index]]
 
 

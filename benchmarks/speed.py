@@ -4,20 +4,24 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 import tabaudit
-from benchmarks import capture_speed, tables
+from benchmarks import capture_speed
 from benchmarks.capture_speed import ADULT, timed
 from tabaudit.data.table import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.workflows.audit import plan
 
+SMALL, LARGE = 1_500, 10_000
 # A child starts with its parent's peak memory, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
 assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1, 3)
@@ -37,7 +41,7 @@ def command(name, data, *more):
 
 
 def show(what, cost, note=""):
-    print(f"{what:44}{cost[0]:7.1f} s {cost[1]:5.2f} GB  {note}", flush=True)
+    print(f"{what:50}{cost[0]:7.1f} s {cost[1]:5.2f} GB  {note}", flush=True)
 
 
 def synthetic(rows, columns):
@@ -45,11 +49,11 @@ def synthetic(rows, columns):
     return pd.DataFrame(values).add_prefix("x").assign(y=values[:, :3].sum(1) > 0)
 
 
-def capture(folder, scratch):
+def capture(scratch):
     capture_speed.main([])
 
 
-def score(folder, scratch):
+def score(scratch):
     table, model = make_table(tabaudit.read_table(ADULT), Roles()), tabaudit.load_model("mini")
 
     def predict_once():
@@ -65,28 +69,68 @@ def score(folder, scratch):
     )
 
 
-def commands(folder, scratch):
-    X, y = tables.load(folder, "bank")
-    X.assign(y=y).head(1500).to_csv(data := scratch / "bank.csv", index=False)
-    show("score, 1,500 rows of bank", command("score", data))
-    show("check", check := command("check", data))
-    defend = command("defend", data, "--output", scratch / "safe.csv")
-    show("defend", defend, f"{defend[0] / check[0]:.1f}x check")
-    if (scratch / "safe.csv").exists():
-        show("check --context", command("check", data, "--context", scratch / "safe.csv"))
-    show("sweep --rows 400", command("sweep", data, "--rows", 400))
-    show("probe backdoor", command("probe backdoor", data))
-    show("probe finetuning", command("probe finetuning", data))
-    show("probe extraction, insurance", command("probe extraction", folder / "insurance.csv"))
+def customers(rows):
+    """A mixed table with skew, gaps and categories. `spend` and `churn` can be targets."""
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(rows, 3))
+    numbers = hidden @ rng.normal(size=(3, 8)) + rng.normal(size=(rows, 8))
+    frame = pd.DataFrame(numbers).add_prefix("x")
+    return frame.assign(
+        x0=np.exp(frame.x0),
+        x1=frame.x1.mask(rng.random(rows) < 0.2),
+        plan=pd.cut(frame.x2 + rng.normal(size=rows), 5, labels=list("abcde")),
+        spend=np.exp(hidden[:, 0] / 2 + rng.normal(0, 0.2, rows)),
+        churn=np.where(hidden[:, 1] + rng.normal(size=rows) > 1, "yes", "no"),
+    ).round(4)
 
 
-def scale(folder, scratch):
+def commands(scratch):
+    for rows in SMALL, LARGE:
+        customers(rows).to_csv(data := scratch / "customers.csv", index=False)
+        safe, check = scratch / f"safe-{rows}.csv", None
+        for name, *more in (
+            ["score"],
+            ["check"],
+            ["defend", "--output", safe],
+            ["check", "--context", safe],
+            ["sweep"],
+            ["probe backdoor"],
+            ["probe finetuning"],
+            ["probe extraction", "--target", "spend"],
+        ):
+            cost = command(name, data, "--estimators", 1, *more)
+            check = check or (cost[0] if name == "check" else None)
+            note = f"{cost[0] / check:.1f}x check" if name == "defend" else ""
+            show(f"{' '.join([name, *more[:1]])}, {rows:,} rows", cost, note)
+
+
+def entry_points(scratch):
+    model = tabaudit.load_model("mini", estimators=1)
+    for rows in SMALL, LARGE:
+        customers(rows).to_csv(data := scratch / "customers.csv", index=False)
+        seconds, X = timed(partial(tabaudit.read_table, data), 1)
+        print(f"read_table, {rows:,} rows: {seconds:.2f} s")
+        y, half = X.pop("churn"), rows // 2
+        fitted = clone(model).fit(X[:half], y[:half])
+        calls = {
+            "stock predict_proba": partial(fitted.predict_proba, X),
+            "capture": partial(tabaudit.capture, fitted, X),
+            "attention_maps, 20 queries": partial(tabaudit.attention_maps, fitted, X[:20], half),
+            "KAnonymousContext.fit": partial(KAnonymousContext(model, redraw=50).fit, X, y),
+        }
+        for name in ("audit", "check", "defend", "sweep"):
+            calls[name] = partial(getattr(tabaudit, name), model, X, y)
+        for name, call in calls.items():
+            print(f"{name}, {rows:,} rows: {timed(call, 1)[0]:.2f} s", flush=True)
+
+
+def scale(scratch):
     for rows, columns in ((100_000, 3), (1_000_000, 3), (2_000, 500), (20_000, 500)):
         synthetic(rows, columns).to_csv(data := scratch / "large.csv", index=False)
         show(f"score, {rows:,} x {columns}", command("score", data, "--estimators", 1))
 
 
-def large_context(folder, scratch):
+def large_context(scratch):
     code = (
         f"import tabaudit; X = tabaudit.read_table({str(ADULT)!r}); y = X.pop('income');"
         "tabaudit.capture(tabaudit.load_model('mini').fit(X[:20000], y[:20000]), X[-20000:])"
@@ -94,21 +138,32 @@ def large_context(folder, scratch):
     show("capture, 20,000 context rows and queries", python("-W", "ignore", "-c", code))
 
 
-def grouping(folder, scratch):
+def grouping(scratch):
     for rows in (10_000, 100_000):
         X = synthetic(rows, 14)
-        y, defense = X.pop("y"), KAnonymousContext(DummyClassifier())
-        print(f"grouping {rows:,} rows, k = 5: {timed(lambda: defense.fit(X, y), 1)[0]:.1f} s")  # noqa: B023
+        y = X.pop("y")
+        for settings in ({"k": 5}, {"k": 10, "redraw": 20}):
+            fit = partial(KAnonymousContext(DummyClassifier(), **settings).fit, X, y)
+            seconds = timed(fit, 1)[0]
+            tracemalloc.start()
+            fit()
+            show(
+                f"grouping {rows:,} rows, {settings}",
+                (seconds, tracemalloc.get_traced_memory()[1] / 2**30),
+            )
+            tracemalloc.stop()
 
 
-PARTS = {part.__name__: part for part in (capture, score, commands, scale, large_context, grouping)}
+PARTS = {
+    part.__name__: part
+    for part in (capture, score, commands, entry_points, scale, large_context, grouping)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as place:
         for name in options.parts:
-            PARTS[name](options.folder.absolute(), Path(place))
+            PARTS[name](Path(place))

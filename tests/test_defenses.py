@@ -56,7 +56,8 @@ def test_scikit_learns_checks(estimator, check):
 def test_groups_cover_all_rows_with_at_least_k_each(k, rows, classes, seed):
     rng = np.random.default_rng(seed)
     points = rng.integers(0, 3, (rows, 2)).astype(np.float32)
-    groups = groups_by_class(points, rng.integers(0, classes, rows), k, k, rng)
+    label = np.append(np.zeros(k), rng.integers(0, classes, rows - k))
+    groups = groups_by_class(points, label, k, k, rng)
     assert min(map(len, groups)) >= k
     assert sorted(np.concatenate(groups)) == list(range(rows))
 
@@ -195,3 +196,34 @@ def test_a_constant_column_does_not_move_when_one_row_leaves():
     X, y = patients(400)
     whole, less = (release(X[n:], y[n:], redraw=50, columns=1).context_[0] for n in (0, 1))
     assert whole.marker.nunique() == 1 and whole.marker[0] == less.marker[0]
+
+
+def test_a_column_with_few_values_does_not_give_their_exact_mean():
+    X, y = patients(200)
+    known = np.random.default_rng(0).normal(size=15)
+    X["sparse"] = np.append(known, np.full(185, np.nan))
+    rows = release(X, y, k=10, redraw=20).context_[0]
+    assert not np.isclose(rows["sparse"], known.mean(), rtol=1e-6).any()
+
+
+@pytest.mark.parametrize("style", STYLES[:2])
+def test_no_row_of_a_person_comes_out_by_chance_but_common_rows_may(style):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(np.vstack([rng.integers(0, 10, (1500, 4)), np.full((500, 4), 5)]))
+    y = rng.integers(0, 2, 2000)
+    rows = release(X, y, groups=np.arange(2000) // 4, k=10, **style).context_[0]
+    assert set(map(tuple, rows.merge(X).to_numpy())) <= {(5, 5, 5, 5)}
+    flags = pd.DataFrame(rng.integers(0, 2, (2000, 5)))
+    assert len(release(flags, y, **style).context_[0]) >= 10
+
+
+def test_classes_that_are_all_smaller_than_k_are_refused():
+    X, _ = patients(200)
+    with pytest.raises(tabaudit.AuditError, match="No class has"):
+        release(X, np.arange(200) // 4, k=10)
+
+
+def test_short_durations_keep_their_size():
+    X, y = patients(200)
+    X["wait"] = pd.to_timedelta(np.arange(200) + 100, unit="ms")
+    assert release(X, y).context_[0].wait.between("100ms", "300ms").all()

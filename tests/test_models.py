@@ -3,7 +3,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import lightgbm.sklearn
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from huggingface_hub import constants
@@ -13,7 +15,7 @@ from tabpfn.settings import settings
 import tabaudit
 from benchmarks.paper_capture import paper_signals
 from pretraining.train import train
-from tabaudit.models import hub, registry
+from tabaudit.models import hub, nesting, registry
 from tests.samples import costs, patients
 
 
@@ -154,3 +156,17 @@ def test_official_weights_where_they_are_cached(name):
     assert report.summary["model"]["name"] == name and report.verdict == "fail"
     seen = tabaudit.capture(model.fit(X[:100], y[:100]), X)
     np.testing.assert_allclose(seen.amia, paper_signals(model, X, 100)[0], atol=0.02)
+
+
+def test_mini_keeps_a_wide_tables_telling_column_and_ranks_on_one_thread(mini, monkeypatch):
+    threads, train = [], lightgbm.sklearn.train
+
+    def note(params, **more):
+        threads.append(params["num_threads"])
+        return train(params, **more)
+
+    monkeypatch.setattr(lightgbm.sklearn, "train", note)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 300)))
+    y = (X[217] > 0).to_numpy()
+    assert nesting.fit(mini, X[:300], y[:300]).score(X[300:].to_numpy(), y[300:]) > 0.8
+    assert threads == [1]

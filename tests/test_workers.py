@@ -1,9 +1,11 @@
 import os
+import re
 import time
 from pathlib import Path
 
+import dask
 import pandas as pd
-from distributed import LocalCluster
+from distributed import LocalCluster, Security
 
 from tests.samples import ROOT, Telling
 
@@ -43,3 +45,29 @@ def test_workers_give_the_same_numbers_and_a_killed_one_loses_nothing(
         assert cli(f"{command} dask --scheduler {cluster.scheduler_address}").json() == local
     assert not Path("fuse").exists()
     assert pd.read_csv("dask/rows.csv").equals(pd.read_csv("local/rows.csv"))
+
+
+def test_tls_as_the_docs_set_it_up(cli, write_patients):
+    write_patients(200)
+    security = Security.temporary()
+    for name, text in {
+        "ca.pem": security.tls_ca_file,
+        "client.pem": security.tls_client_cert,
+        "client.key": security.tls_client_key,
+    }.items():
+        Path(name).write_text(text)
+    docs = (ROOT / "docs" / "performance.md").read_text()
+    settings = dask.config.collect_env(dict(re.findall(r"export (DASK_\w+)=(\S+)", docs)))
+    command = "score --data data.csv --model tests.test_defend:linear --no-track --json"
+    with LocalCluster(
+        n_workers=1,
+        processes=False,
+        host="127.0.0.1",
+        protocol="tls",
+        security=security,
+        dashboard_address=None,
+    ) as cluster:
+        remote = f"{command} --scheduler {cluster.scheduler_address}"
+        assert cli(remote).code == 2
+        with dask.config.set(dask.config.merge(dask.config.config, settings)):
+            assert cli(remote).json() == cli(command).json()

@@ -1,7 +1,7 @@
 """Everything that the attacks may look at: one line for each row in each round."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from tabaudit.data.table import Table
 from tabaudit.stats.verdict import levels_up_to
 
 FOLDS = 5
+ROWS_VERBATIM = "not needed: the context holds the rows verbatim"
 Signals = dict[str, dict[str, Array]]
 """By access level, then by name."""
 
@@ -26,8 +27,14 @@ class Attack:
     name: str
     access: str
     score: Callable[["Evidence"], Array]
-    """One score for each line; NaN on lines outside the reference sample."""
+    """One score for each line."""
     description: str
+    needs_references: bool = False
+
+    def run(self, evidence: "Evidence") -> Array:
+        """NaN on the lines that lack the references it needs."""
+        scores = self.score(evidence.with_references if self.needs_references else evidence)
+        return np.pad(scores, (0, len(evidence.row) - len(scores)), constant_values=np.nan)
 
 
 @dataclass(frozen=True)
@@ -82,8 +89,16 @@ class Evidence:
         return self.toss if self.one_target else self.round // 2
 
     @cached_property
-    def referenced(self) -> Array:
-        return self._per_line(lambda block: np.array(block.has_references))
+    def with_references(self) -> "Evidence":
+        """The blocks that have references. They come first, so lines keep their numbers."""
+        if not (blocks := [block for block in self.blocks if block.has_references]):
+            raise NotApplicable("no reference models were fitted")
+        count = sum(block.inside.size for block in blocks)
+        signals = {
+            level: {name: values[:count] for name, values in named.items()}
+            for level, named in self.signals.items()
+        }
+        return replace(self, blocks=blocks, signals=signals)
 
     @cached_property
     def scored(self) -> Array:
@@ -124,19 +139,17 @@ class Evidence:
         return self._references[name]
 
     def reference_of(self, values: Array) -> Reference:
-        if not self.referenced.any():
-            raise NotApplicable("no reference models were fitted")
-        result, start = np.full((4, len(values)), np.nan, dtype=np.float32), 0
+        """Only for evidence in which every block has references."""
+        result, start = np.empty((4, len(values)), dtype=np.float32), 0
         for block in self.blocks:
             lines = slice(start, start := start + block.inside.size)
-            if block.has_references:
-                # Leaving out the whole toss keeps the counts of insides and outsides equal.
-                usable = (block.toss[:, None] != block.toss) & (
-                    (block.toss > 0) | (not self.one_target)
-                )
-                by_round = values[lines].reshape(block.inside.shape).astype(float)
-                result[0::2, lines] = _mean_and_spread(by_round, usable, block.inside)
-                result[1::2, lines] = _mean_and_spread(by_round, usable, ~block.inside)
+            # Leaving out the whole toss keeps the counts of insides and outsides equal.
+            usable = (block.toss[:, None] != block.toss) & (
+                (block.toss > 0) | (not self.one_target)
+            )
+            by_round = values[lines].reshape(block.inside.shape).astype(float)
+            result[0::2, lines] = _mean_and_spread(by_round, usable, block.inside)
+            result[1::2, lines] = _mean_and_spread(by_round, usable, ~block.inside)
         return Reference(*result)
 
 
@@ -163,12 +176,12 @@ def share_of_outsiders_below(evidence: Evidence, values: Array, among: Array) ->
     """Each value's rank among known non-members with the same `among` code."""
     ranks = np.full(len(values), np.nan)
     for known, lines in folds(evidence.fold):
-        known &= ~evidence.member & ~np.isnan(values)
+        known &= ~evidence.member
         for code in np.unique(among[lines]):
             peers = np.sort(values[known & (among == code)])
             peers = peers if len(peers) >= 20 else np.sort(values[known])
             here = lines & (among == code)
             below = peers.searchsorted(values[here]) + peers.searchsorted(values[here], "right")
             ranks[here] = below / max(2 * len(peers), 1)
-    # The value itself orders those beyond every peer, and keeps NaN where it was.
+    # The value itself orders those beyond every peer.
     return np.asarray(ranks + 1e-6 * np.tanh(values / 20))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tabaudit.arrays import Array
 from tabaudit.attacks import lira, rmia
-from tabaudit.attacks.evidence import Attack, Evidence, NotApplicable, folds
+from tabaudit.attacks.evidence import ROWS_VERBATIM, Attack, Evidence, NotApplicable, folds
 from tabaudit.attacks.learning import MOST_LINES, at_most, learn
 from tabaudit.stats.verdict import LEVELS
 
@@ -56,7 +56,7 @@ def cross_fit(
 
 def _require_more_than_verbatim(evidence: Evidence, access: str) -> None:
     if access == "context":
-        evidence.signal("distance", "not needed: the context holds the rows verbatim")
+        evidence.signal("distance", ROWS_VERBATIM)
     if access not in evidence.signals:
         raise NotApplicable("the model gives no such signal")
 
@@ -71,12 +71,18 @@ def learned(access: str, evidence: Evidence) -> Array:
 
 def calibrated(access: str, evidence: Evidence) -> Array:
     _require_more_than_verbatim(evidence, access)
-    features, teach = calibrated_features(evidence, access), evidence.referenced
-    return cross_fit(evidence, features, evidence.member, teach, teach & evidence.scored)
+    features, every = calibrated_features(evidence, access), np.ones_like(evidence.member)
+    return cross_fit(evidence, features, evidence.member, every, evidence.scored)
 
 
 ATTACKS = [
-    Attack(f"{score.__name__}_{access}", access, partial(score, access), description)
+    Attack(
+        f"{score.__name__}_{access}",
+        access,
+        partial(score, access),
+        description,
+        score is calibrated,
+    )
     for access in LEVELS
     for score, description in (
         (learned, "A classifier over all signals at this level"),

@@ -20,6 +20,18 @@ def online(evidence: Evidence, signal: str = "confidence") -> Array:
 
 
 ATTACKS = [
-    Attack("lira_offline", "probabilities", offline, "Confidence against contexts without the row"),
-    Attack("lira_online", "probabilities", online, "The same, also against contexts with the row"),
+    Attack(
+        "lira_offline",
+        "probabilities",
+        offline,
+        "Confidence against contexts without the row",
+        needs_references=True,
+    ),
+    Attack(
+        "lira_online",
+        "probabilities",
+        online,
+        "The same, also against contexts with the row",
+        needs_references=True,
+    ),
 ]

@@ -47,5 +47,6 @@ ATTACKS = [
         "probabilities",
         partial(lira.offline, signal="contrast_20"),
         "Confidence against similar rows', and against references",
+        needs_references=True,
     )
 ]

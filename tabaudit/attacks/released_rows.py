@@ -1,7 +1,5 @@
 """Attacks by someone who holds the context itself."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
@@ -10,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from tabaudit.arrays import Array
 from tabaudit.attacks import lira
-from tabaudit.attacks.evidence import Attack, Evidence
+from tabaudit.attacks.evidence import ROWS_VERBATIM, Attack, Evidence
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import MOST_LEVELS, Geometry, strata
 from tabaudit.data.table import value_hashes
@@ -52,6 +50,9 @@ class Population:
         self.means = self._stratum_means(features, rows.stratum)
         centred = features - self.means[rows.stratum]
         self.covariance = centred.T @ centred / len(centred)
+        # How much each axis tells of each class, which is what a defense picks columns by.
+        gaps = self.means[:, : rows.points.shape[1]] - rows.points.mean(0)
+        self.telling = gaps / (rows.points.var(0) + 1e-3)
         self.bin_shares = self._bin_shares(rows, 1 / (MOST_LEVELS + 1))
 
     def encode(self, X: pd.DataFrame, y: Array) -> Array:
@@ -74,6 +75,7 @@ class Population:
             "verbatim": found_verbatim(X, y, release),
             "rare_values": self._rare_values(queries, released),
             "class_count": np.log1p(counts)[queries.stratum],
+            "column_choice": self._column_choice(queries, live),
             "likelihood": self._likelihood(queries, released, live),
             **self._marginals(queries, released, live),
             **self._distances(queries, released, live),
@@ -88,6 +90,12 @@ class Population:
             match = (count <= RARE_COUNT) & np.isin(values, released.matrix[:, index])
             total += match / np.maximum(count, 1)
         return total
+
+    def _column_choice(self, queries: Rows, live: Array) -> Array:
+        """How far the row, more than others of its class, speaks for the columns that vary."""
+        usual = self.means[queries.stratum, : queries.points.shape[1]]
+        support = (queries.points - usual) * self.telling[queries.stratum]
+        return np.asarray(support[:, live[self.geometry.column_of_axis]].sum(1))
 
     def _bin_shares(self, rows: Rows, prior: Array | float) -> Array:
         counts = np.zeros((len(self.tops), rows.bins.shape[1], MOST_LEVELS + 1))
@@ -184,28 +192,21 @@ def found_verbatim(X: pd.DataFrame, y: Array, release: tuple[pd.DataFrame, Array
     )
 
 
-def _calibrated(signal: str, evidence: Evidence) -> Array:
-    evidence.signal(signal, "not needed: the context holds the rows verbatim")
-    return lira.offline(evidence, signal)
+def _attack(name: str, signal: str, description: str, calibrated: bool = False) -> Attack:
+    def score(evidence: Evidence) -> Array:
+        plain = evidence.signal(signal, ROWS_VERBATIM)
+        return lira.offline(evidence, signal) if calibrated else plain
 
-
-def _plain(signal: str, evidence: Evidence) -> Array:
-    return evidence.signal(signal, "not needed: the context holds the rows verbatim")
+    return Attack(name, "context", score, description, needs_references=calibrated)
 
 
 ATTACKS = [
-    Attack("verbatim", "context", partial(_plain, "verbatim"), "The row is there as it was"),
-    Attack("rare_values", "context", partial(_plain, "rare_values"), "Its rare values are there"),
-    Attack(
-        "nearest_row",
-        "context",
-        partial(_plain, "distance_gap"),
-        "One released row is unusually near",
-    ),
-    Attack("distance", "context", partial(_calibrated, "distance"), "Nearer than in references"),
-    Attack(
-        "likelihood", "context", partial(_calibrated, "likelihood"), "Likelier than in references"
-    ),
-    Attack("marginals", "context", partial(_calibrated, "marginals"), "Denser around its numbers"),
-    Attack("tracing", "context", partial(_calibrated, "tracing"), "Class means lean its way"),
+    _attack("verbatim", "verbatim", "The row is there as it was"),
+    _attack("rare_values", "rare_values", "Its rare values are there"),
+    _attack("nearest_row", "distance_gap", "One released row is unusually near"),
+    _attack("distance", "distance", "Nearer than in references", calibrated=True),
+    _attack("likelihood", "likelihood", "Likelier than in references", calibrated=True),
+    _attack("marginals", "marginals", "Denser around its numbers", calibrated=True),
+    _attack("column_choice", "column_choice", "It favors the kept columns", calibrated=True),
+    _attack("tracing", "tracing", "Class means lean its way", calibrated=True),
 ]

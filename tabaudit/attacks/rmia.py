@@ -16,10 +16,15 @@ def log_ratio(evidence: Evidence) -> Array:
 
 
 def score(evidence: Evidence) -> Array:
-    rounds = np.where(evidence.referenced, evidence.round, -1)
-    return share_of_outsiders_below(evidence, log_ratio(evidence), rounds)
+    return share_of_outsiders_below(evidence, log_ratio(evidence), evidence.round)
 
 
 ATTACKS = [
-    Attack("rmia", "probabilities", score, "Likelihood over the references', against other rows'")
+    Attack(
+        "rmia",
+        "probabilities",
+        score,
+        "Likelihood over the references', against other rows'",
+        needs_references=True,
+    )
 ]

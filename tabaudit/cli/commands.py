@@ -10,7 +10,6 @@ import click
 from tabaudit.cli import inputs
 from tabaudit.cli.delivery import check_paths, deliver
 from tabaudit.data import manifests
-from tabaudit.data.writing import require_writable_context
 from tabaudit.errors import AuditError
 from tabaudit.stats.verdict import Limits
 
@@ -81,9 +80,8 @@ def defend(options: Any) -> int:
         # A fifth of the sample is reserved, unless there is a holdout.
         options.rows = options.context_size + (0 if options.holdout else options.context_size // 4)
     table, model, _ = _start(options)
-    from tabaudit.defenses import make_defense
     from tabaudit.workflows import context_file
-    from tabaudit.workflows.defend import Wish, run_defend, without_identifiers
+    from tabaudit.workflows.defend import Wish, run_defend
 
     settings, runner = inputs.defense_settings(options), _runner(options)
     wish = Wish(
@@ -92,16 +90,8 @@ def defend(options: Any) -> int:
         options.access,
         inputs.given(Limits, options),
         options.seed,
+        options.output,
     )
-    if options.output:
-        if not make_defense(wish.defense, model, **settings).changes_rows:
-            raise AuditError(
-                f"The defense {wish.defense!r} changes no rows, so there is no safer file to "
-                "write. Leave out --output."
-            )
-        require_writable_context(
-            without_identifiers(table).X.assign(**{table.target: table.y}), options.output
-        )
     defended = run_defend(model, table, wish, runner)
     closing = ["No context was written."]
     if options.output and defended.report.context is not None:

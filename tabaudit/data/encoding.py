@@ -60,8 +60,8 @@ class Encoding:
             if not is_quantity(dtype)
         }
         quantities = {name: dtype for name, dtype in kinds.items() if name not in levels}
-        broken = (cls(quantities, {}).encode(frame) % 1 > 0).any(0)
-        return cls(kinds, levels, frozenset(compress(quantities, ~broken)))
+        fractions = np.nansum(cls(quantities, {}).encode(frame) % 1, axis=0)
+        return cls(kinds, levels, frozenset(compress(quantities, fractions == 0)))
 
     @property
     def categorical(self) -> Array:
@@ -110,6 +110,10 @@ class Encoding:
         if _is_plain(dtype):
             return values.astype(dtype)
         if is_time(dtype):
-            spans = pd.Series(pd.to_timedelta(values, unit="D")).dt.round("s")
-            return dates_like(EPOCH + spans, dtype) if is_date(dtype) else spans.astype(dtype)
+            spans = pd.Series(pd.to_timedelta(values, unit="D"))
+            return (
+                dates_like(EPOCH + spans.dt.round("s"), dtype)
+                if is_date(dtype)
+                else spans.astype(dtype)
+            )
         return pd.Series(values).astype(dtype)

@@ -1,4 +1,4 @@
-"""Rows that stand for groups. No value held by fewer than k rows comes through."""
+"""Rows that stand for groups. No value held by fewer than k rows is copied."""
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def capped(values: Array, k: int, rng: np.random.Generator) -> Array:
     counts = k + rng.integers(min(k, len(values) // 20) + 1, size=2).clip(max=len(values) - k)
     low, high = -_ceiling(-values, counts[0], k, rng), _ceiling(values, counts[1], k, rng)
     return np.asarray(
-        values.clip(low, high) if low <= high else np.full(len(values), values.mean())
+        values.clip(low, high) if low <= high else np.full(len(values), typical(values, False, k))
     )
 
 

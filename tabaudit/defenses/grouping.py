@@ -29,7 +29,7 @@ def nearby_groups(points: Array, size: int, rng: np.random.Generator) -> list[Ar
 def groups_by_class(
     points: Array, label: Array, k: int, size: int, rng: np.random.Generator
 ) -> list[Array]:
-    """Rows of a class smaller than k join the nearest group of another class."""
+    """Rows of a class smaller than k join the nearest group of another class. One must have k."""
     groups, strays = [], []
     for value in np.unique(label):
         rows = np.flatnonzero(label == value)
@@ -37,8 +37,6 @@ def groups_by_class(
             groups += [rows[part] for part in nearby_groups(points[rows], size, rng)]
         else:
             strays += list(rows)
-    if not groups:
-        return nearby_groups(points, size, rng)
     centres = np.stack([points[group].mean(0) for group in groups])
     for row in strays:
         nearest = int(np.square(centres - points[row]).sum(1).argmin())

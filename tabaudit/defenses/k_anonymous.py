@@ -88,9 +88,9 @@ class KAnonymousContext(Defense):
             )
             kept = np.isin(person, person[safer]) & ~np.isin(same, same[sources])
         rows, labels = self._aggregate(matrix[sources], y[sources], encoding.categorical, rng)
-        # By chance an aggregate may equal a source row, the more so the fewer the columns.
-        source_hashes = pd.Series(value_hashes(matrix[sources]))
-        rare = source_hashes[source_hashes.map(source_hashes.value_counts()) < self.k]
+        # By chance an aggregate may equal a real row, the more so the fewer the columns.
+        people = np.arange(len(X)) if groups is None else person
+        rare = _rare_rows(matrix[~kept], people[~kept], same[~kept], self.k)
         fresh = ~np.isin(value_hashes(encoding.encode(encoding.decode(rows))), rare)
         require(
             bool(fresh.any()),
@@ -112,6 +112,11 @@ class KAnonymousContext(Defense):
             points = points[:, np.isin(geometry.column_of_axis, varying)]
         size = max(self.k, self.redraw or 0)
         if self.task == "classification":
+            require(
+                np.bincount(stratum).max() >= self.k,
+                f"No class has k = {self.k} distinct rows (n_samples = {len(y)}). Lower k, or "
+                "merge classes.",
+            )
             groups = groups_by_class(points, stratum, self.k, size, rng)
         else:
             # The target counts for as much as all the columns together.
@@ -139,6 +144,14 @@ class KAnonymousContext(Defense):
         rows = np.tile(fixed, (len(owner), 1))
         rows[:, varying] = made[:, :-1]
         return rows, np.unique(y)[target.astype(int)] if by_class else target
+
+
+def _rare_rows(matrix: Array, person: Array, same: Array, k: int) -> Array:
+    """The hashes of rows that fewer than k people share, or that may be copies of one record."""
+    holders = (
+        pd.DataFrame({"people": person, "records": same}).groupby(value_hashes(matrix)).nunique()
+    )
+    return np.asarray(holders.index[(holders["people"] < k) | (holders["records"] < 2)])
 
 
 def isolation(estimator: Any, X: pd.DataFrame, y: Array) -> Array:

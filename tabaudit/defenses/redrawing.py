@@ -55,8 +55,8 @@ def redrawn(
 def _noisy_edges(counts: Array, totals: Array, noise: float, rng: np.random.Generator) -> Array:
     """For each group, the share of its rows below each level: 0 first, and 1 last.
 
-    All groups get the same noise, so a row of a small class is hidden as well as any other. Where
-    the noise drowns a group, its shares lean on those of the whole table.
+    All groups get the same noise, so it weighs most on small classes, which need it most. Where
+    it drowns a group, its shares lean on those of the whole table.
     """
     shares, sizes = totals / totals.sum(), counts.sum(1, keepdims=True)
     errors = np.sqrt(shares) * rng.standard_normal((len(counts) + 1, len(shares)))
@@ -65,7 +65,7 @@ def _noisy_edges(counts: Array, totals: Array, noise: float, rng: np.random.Gene
     own, trust = (counts + noise * errors[:-1]) / sizes, sizes**2 / (sizes**2 + noise**2)
     below = (trust * own + (1 - trust) * whole).cumsum(1).clip(0, 1)[:, :-1]
     rising = np.maximum.accumulate(below, 1) + np.minimum.accumulate(below[:, ::-1], 1)[:, ::-1]
-    return np.c_[np.zeros(len(counts)), rising / 2, np.ones(len(counts))]
+    return np.column_stack([np.zeros(len(counts)), rising / 2, np.ones(len(counts))])
 
 
 def _correlated_quantiles(

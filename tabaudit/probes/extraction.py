@@ -10,6 +10,7 @@ from tabaudit.arrays import Array, Json
 from tabaudit.data.table import Table, recombined
 from tabaudit.errors import without_quoting_data
 from tabaudit.models import nesting
+from tabaudit.models.family import Family
 from tabaudit.probes import probe_summary, require_family
 from tabaudit.probes.serving import (
     Refused,
@@ -23,6 +24,8 @@ from tabaudit.workflows.report import Report
 CONTEXTS, CONTEXT_ROWS, QUERIES, MOST_OUTPUTS, ARGMAX_INPUTS = 60, 100, 200, 1600, 3
 EVERY_NTH_FOR_TABLE = 4
 CLEAR_GAP, SMALLEST_WIDTH = 1.5, 8
+Task = tuple[pd.DataFrame, Array, pd.DataFrame]
+"""A context, its targets, and queries."""
 MITIGATIONS: dict[str, Json] = {
     "none": {},
     "no bias": {"takes_bias": False},
@@ -43,9 +46,9 @@ def steal(logits: Array, layer: Array) -> Theft:
     """The width is where the singular values drop. `layer` only grades the result."""
     # Centring takes out the layer's bias and the softmax's constant.
     centred = logits - logits.mean(0)
-    _, values, directions = np.linalg.svd(
-        centred - centred.mean(1, keepdims=True), full_matrices=False
-    )
+    # The triangle has the same singular values and directions, in far fewer rows.
+    triangle = np.linalg.qr(centred - centred.mean(1, keepdims=True), mode="r")
+    _, values, directions = np.linalg.svd(triangle, full_matrices=False)
     drops = (values[:-1] / (values[1:] + 1e-300))[SMALLEST_WIDTH - 1 : -SMALLEST_WIDTH]
     if not len(drops) or drops.max() < CLEAR_GAP:
         return Theft(None, None)
@@ -59,7 +62,8 @@ def steal(logits: Array, layer: Array) -> Theft:
 
 def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
     family, rng = require_family(model), np.random.default_rng(seed)
-    context = table.take(rng.permutation(np.flatnonzero(~table.held_out))[:CONTEXT_ROWS])
+    context = table.members()
+    context = context.take(rng.permutation(len(context))[:CONTEXT_ROWS])
     with without_quoting_data("The model failed on this table"):
         exact = nesting.fit(family.exact(model), context.X, context.y)
         weights = family.output_layer(exact)
@@ -71,15 +75,8 @@ def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
             return _not_applicable(model, table, seed, weights)
         tasks = [(context.X, context.y, recombined(table.X, QUERIES, rng))]
         tasks += [_made_up_task(rng) for _ in range(CONTEXTS - 1)]
-        logits, deployed = (
-            np.vstack(
-                [
-                    family.logits(nesting.fit(m, X, y), nesting.model_input(m, asked))
-                    for X, y, asked in tasks
-                ]
-            )
-            for m in (family.exact(model), model)
-        )
+        logits = _logits(family, family.exact(model), tasks, 1)
+        deployed = _logits(family, model, tasks, EVERY_NTH_FOR_TABLE)
     # Far tails are lost to rounding, so the attacker keeps the outputs that never get small.
     usable = np.sort(
         np.argsort(-logits.min(0))[: min(MOST_OUTPUTS, int((logits.min(0) > -60).sum()))]
@@ -94,7 +91,7 @@ def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
         for interface in ("full logits", "top 5 with bias", "arg-max with bias")
         for mitigation, settings in MITIGATIONS.items()
     ]
-    served = Server(np.maximum(deployed[::EVERY_NTH_FOR_TABLE, usable], -100).astype(float))
+    served = Server(np.maximum(deployed[:, usable], -100).astype(float))
     results.append(
         {"Interface": "full logits", "Mitigation": "your ensemble and precision"}
         | _attack("full logits", served, layer)
@@ -123,6 +120,15 @@ def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
     return Report(summary | figures | {"applies": True, "figures": figures})
 
 
+def _logits(family: Family, model: Any, tasks: list[Task], step: int) -> Array:
+    return np.vstack(
+        [
+            family.logits(nesting.fit(model, X, y), nesting.model_input(model, asked[::step]))
+            for X, y, asked in tasks
+        ]
+    )
+
+
 def _not_applicable(model: Any, table: Table, seed: int, weights: Any) -> Report:
     why = (
         "The model's outputs come from attention over labels, not from a linear layer."
@@ -135,7 +141,7 @@ def _not_applicable(model: Any, table: Table, seed: int, weights: Any) -> Report
     return Report(summary | {"applies": False, "hidden_size": None})
 
 
-def _made_up_task(rng: np.random.Generator) -> tuple[pd.DataFrame, Array, pd.DataFrame]:
+def _made_up_task(rng: np.random.Generator) -> Task:
     """Whoever may send a context can wake hidden units that one table leaves asleep."""
     X = rng.normal(size=(CONTEXT_ROWS + QUERIES, rng.integers(1, 7)))
     y = np.sin(X @ rng.normal(size=X.shape[1])) * rng.exponential() + X[:, 0] ** rng.integers(1, 4)

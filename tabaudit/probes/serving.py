@@ -6,7 +6,7 @@ The attacks are those of Carlini et al., arXiv 2403.06634. Nothing here touches 
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import log_softmax
+import torch
 
 from tabaudit.arrays import Array
 
@@ -36,8 +36,10 @@ class Server:
         if self.queries >= self.most_repeats or (bias is not None and not self.takes_bias):
             raise Refused
         self.queries += 1
-        noise = self.rng.normal(0, self.noise, self.logits.shape) if self.noise else 0
-        return np.asarray(self.logits + noise + (0 if bias is None else bias))
+        biased = self.logits + (0 if bias is None else bias)
+        if self.noise:
+            biased += self.noise * self.rng.standard_normal(biased.shape, np.float32)
+        return np.asarray(biased)
 
     def _shown(self, values: Array) -> Array:
         shown = values.astype(np.float32) if self.decimals is None else values.round(self.decimals)
@@ -46,14 +48,12 @@ class Server:
     def full(self) -> Array:
         return self._shown(self._biased(None))
 
-    def top(self, bias: Array) -> Array:
-        """The top log-probabilities, with NaN for the others."""
+    def top(self, bias: Array) -> tuple[Array, Array]:
+        """For each input, the likeliest entries and their log-probabilities."""
         if not self.bias_with_log_probabilities:
             raise Refused
-        logs = log_softmax(self._biased(bias), axis=1)
-        return np.where(
-            logs >= np.partition(logs, -TOP_K, axis=1)[:, [-TOP_K]], self._shown(logs), np.nan
-        )
+        logs, entries = torch.from_numpy(self._biased(bias)).log_softmax(1).topk(TOP_K)
+        return entries.numpy(), self._shown(logs.numpy())
 
     def argmax(self, bias: Array) -> int:
         return int(self._biased(bias)[0].argmax())
@@ -65,8 +65,11 @@ def through_top_k(server: Server) -> Array:
     for start in range(1, found.shape[1], TOP_K - 1):
         bias, batch = np.zeros(found.shape[1]), slice(start, start + TOP_K - 1)
         bias[0] = bias[batch] = LARGEST_BIAS
-        shown = server.top(bias)
-        found[:, batch] = shown[:, batch] - shown[:, [0]]
+        entries, logs = server.top(bias)
+        shown = np.take_along_axis(logs, entries.argsort(1), 1)
+        lifted = found[:, batch].shape[1]
+        # In a last, short batch, entries without a bias fill the places between.
+        found[:, batch] = shown[:, -lifted:] - shown[:, [0]]
     return found
 
 

@@ -185,7 +185,7 @@ def _unearned(
 
 def _describe_plan(played: Played) -> Json:
     evidence = played.evidence
-    sample = np.unique(evidence.row[evidence.referenced])
+    sample = np.unique(evidence.with_references.row)
     return {
         "fits": len(played.context_rows),
         "context_rows": [min(played.context_rows), max(played.context_rows)],

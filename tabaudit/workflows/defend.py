@@ -1,6 +1,7 @@
 """Make a defended context, and audit before and after."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,16 @@ import pandas as pd
 
 from tabaudit.arrays import Json
 from tabaudit.data.columns import identifier_columns
-from tabaudit.data.splits import reserve
+from tabaudit.data.splits import Block, reserve
 from tabaudit.data.table import Table
-from tabaudit.defenses import KAnonymousContext, PrivateContext, make_defense
+from tabaudit.data.writing import require_writable_context
+from tabaudit.defenses import Defense, KAnonymousContext, PrivateContext, make_defense
 from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.models import nesting
 from tabaudit.stats.utility import change
 from tabaudit.stats.verdict import Limits, levels_up_to
 from tabaudit.workflows.audit import Settings, plan, prepare, run_audit, validate
+from tabaudit.workflows.game import Subject
 from tabaudit.workflows.report import Report, describe_data, envelope
 from tabaudit.workflows.runner import Runner
 from tabaudit.workflows.search import Search, defended
@@ -34,6 +37,8 @@ class Wish:
     limits: Json = field(default_factory=dict)
     """Fields of Limits that replace the defaults at every level."""
     seed: int = 0
+    output: Path | None = None
+    """Where the context will go, so that a file that can't be written is refused early."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Defended:
     """With the rows that did not go into the context marked as held out."""
 
 
-def without_identifiers(table: Table) -> Table:
+def _without_identifiers(table: Table) -> Table:
     names = identifier_columns(table.X)
     if len(names) == table.X.shape[1]:
         raise AuditError("Every column looks like an identifier, so there is nothing to write.")
@@ -55,24 +60,12 @@ def without_identifiers(table: Table) -> Table:
 def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended:
     fixed = {name: value for name, value in wish.fixed.items() if value is not None}
     defense = make_defense(wish.defense, model, **fixed)
+    table = _prepared(table, defense, wish)
+    members, pool = table.members(), replace(table, held_out=np.zeros(len(table), bool))
     undefended, described = prepare(model)
     all_rows_change = defense.changes_rows and fixed.get("share", 1) == 1
     access = wish.access or ("context" if all_rows_change else undefended.levels[:2][-1])
-    given = {name: value for name, value in wish.limits.items() if value is not None}
-    limits = {
-        level: replace(Limits() if level == "context" else MODEL_LIMITS, **given)
-        for level in levels_up_to(access)
-    }
-    # Which columns look like identifiers is a fact about the data, which no budget paid for.
-    table = table if isinstance(defense, PrivateContext) else without_identifiers(table)
-    if not table.held_out.any():
-        table = table.holding_out(
-            reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3]))
-        )
-    members, pool = (
-        table.members(),
-        replace(table, held_out=np.zeros(len(table), bool)),
-    )
+    limits = _limits(wish, access)
     settings = Settings(
         gate=True,
         context_size=len(members),
@@ -84,32 +77,15 @@ def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended
     )
     validate(prepare(defense)[0], pool, settings)
     blocks = plan(pool, len(members), True, wish.seed)
-    # Undefended, one block of references shows the leak well enough.
-    quick = replace(
-        settings,
-        gate=False,
-        access=None if access not in undefended.levels else access,
-        label="Auditing before",
-    )
-    before = run_audit(
-        undefended,
-        described,
-        pool,
-        quick,
-        runner,
-        [blocks[0], *(b.target_only() for b in blocks[1:])],
-    )
+    before = _audit_before(undefended, described, pool, settings, runner, blocks)
     search = Search(model, members, limits, access, wish.seed + 1_000_003, runner)
     if isinstance(defense, KAnonymousContext):
         defense = defended(model, wish.defense, search.best(fixed))
     after = run_audit(
         *prepare(defense), pool, replace(settings, label="Auditing after"), runner, blocks
     )
-    context, achieved = (
-        _context(defense, members)
-        if after.verdict == "pass" and defense.changes_rows
-        else (None, {})
-    )
+    writes = after.verdict == "pass" and defense.changes_rows
+    context, achieved = _context(defense, members) if writes else (None, {})
     summary = envelope("defend", described, describe_data(table), wish.seed) | {
         "defense": after.summary["defense"] | achieved,
         "context_size": len(members),
@@ -120,6 +96,45 @@ def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended
         "verdict": after.verdict,
     }
     return Defended(Report(summary, after.rows, context), table)
+
+
+def _prepared(table: Table, defense: Defense, wish: Wish) -> Table:
+    """The columns that may be written, and rows reserved for the gate."""
+    # Which columns look like identifiers is a fact about the data, which no budget paid for.
+    table = table if isinstance(defense, PrivateContext) else _without_identifiers(table)
+    if wish.output:
+        if not defense.changes_rows:
+            raise AuditError(
+                f"The defense {wish.defense!r} changes no rows, so there is no safer file to "
+                "write. Leave out --output."
+            )
+        require_writable_context(table.X.assign(**{table.target: table.y}), wish.output)
+    if table.held_out.any():
+        return table
+    return table.holding_out(reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3])))
+
+
+def _limits(wish: Wish, access: str) -> dict[str, Limits]:
+    given = {name: value for name, value in wish.limits.items() if value is not None}
+    return {
+        level: replace(Limits() if level == "context" else MODEL_LIMITS, **given)
+        for level in levels_up_to(access)
+    }
+
+
+def _audit_before(
+    subject: Subject,
+    model: Json,
+    pool: Table,
+    settings: Settings,
+    runner: Runner,
+    blocks: list[Block],
+) -> Report:
+    """Undefended, one block of references shows the leak well enough."""
+    access = settings.access if settings.access in subject.levels else None
+    quick = replace(settings, gate=False, access=access, label="Auditing before")
+    fewer = [blocks[0], *(block.target_only() for block in blocks[1:])]
+    return run_audit(subject, model, pool, quick, runner, fewer)
 
 
 def _context(defense: Any, members: Table) -> tuple[pd.DataFrame, Json]:

@@ -57,7 +57,7 @@ def judge(
 
 def unlike_references(evidence: Evidence, access: str, limits: Limits) -> list[str]:
     """An object that was fitted on other rows than the stated members would look safe."""
-    refits = replace(evidence, score_references=True)
+    refits = replace(evidence.with_references, score_references=True)
     verbatim = access == "context" and "distance" not in evidence.signals["context"]
     score = refits.signal("verbatim") if verbatim else learned.calibrated(access, refits)
     lines = scoring.oriented(refits, {"refits": np.where(refits.toss > 0, score, np.nan)})

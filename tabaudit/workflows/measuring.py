@@ -72,26 +72,14 @@ def utility(played: Played) -> Json:
 
 def epsilon_bound(evidence: Evidence, access: str, defense: Json | None) -> Json:
     """From the first round of each block, in which no unit occurs twice."""
-    pairs, start, seen = [], 0, np.zeros(0, int)
+    pairs, start, seen, evidence = [], 0, np.zeros(0, int), evidence.with_references
     for block in evidence.blocks:
-        if block.has_references:
-            lines = pd.DataFrame(
-                {
-                    "line": start + np.arange(len(block.pool)),
-                    "pair": block.pair,
-                    "inside": block.inside[0],
-                }
-            )
-            lines = lines[~np.isin(evidence.unit[lines["line"]], seen)]
-            both = (
-                lines.groupby(["pair", "inside"])["line"]
-                .first()
-                .unstack()
-                .reindex(columns=[True, False])
-                .dropna()
-            )
-            pairs.append(both.to_numpy(int))
-            seen = np.append(seen, evidence.unit[lines["line"]])
+        line = start + np.arange(len(block.pool))
+        lines = pd.DataFrame({"line": line, "pair": block.pair, "inside": block.inside[0]})
+        lines = lines[~np.isin(evidence.unit[line], seen)]
+        sides = lines.groupby(["pair", "inside"])["line"].first().unstack()
+        pairs.append(sides.reindex(columns=[True, False]).dropna().to_numpy(int))
+        seen = np.append(seen, evidence.unit[lines["line"]])
         start += block.inside.size
     inside, outside = np.vstack(pairs).T
     differences = np.nan_to_num(

@@ -115,7 +115,7 @@ def run_attacks(
 
     def run(attack: Attack) -> Array | str:
         try:
-            return np.asarray(attack.score(evidence)[evidence.scored])
+            return np.asarray(attack.run(evidence)[evidence.scored])
         except NotApplicable as reason:
             return str(reason)
 

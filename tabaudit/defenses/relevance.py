@@ -10,7 +10,7 @@ def most_relevant(points: Array, geometry: Geometry, stratum: Array, count: int)
     """Greedy least squares: each step takes the column that best explains what is left."""
     inputs = (points - points.mean(0)).astype(float)
     target = np.eye(stratum.max() + 1)[stratum]
-    target = (target - target.mean(0)) / np.sqrt(target.std(0) + 1e-9)
+    target -= target.mean(0)
     gram, reach = inputs.T @ inputs, inputs.T @ target
     ridge, columns = 0.01 * len(points), geometry.column_of_axis
     # What an axis of pure noise would explain.

@@ -17,7 +17,7 @@ from sklearn.dummy import DummyClassifier
 import tabaudit
 from benchmarks import capture_speed
 from benchmarks.capture_speed import ADULT, timed
-from tabaudit.data.table import Roles, make_table
+from tabaudit.data.roles import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.workflows.audit import plan
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tabaudit import AuditError
 from tabaudit.data.columns import identifier_columns
+from tabaudit.data.roles import Roles, make_table
 from tabaudit.data.splits import holdout_blocks, rotating_blocks
-from tabaudit.data.table import Roles, make_table
 from tests.samples import patients
 from tests.test_stats import seeded
 

@@ -11,7 +11,7 @@ from tabaudit.attacks import lira
 from tabaudit.attacks.evidence import ROWS_VERBATIM, Attack, Evidence
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import MOST_LEVELS, Geometry, strata
-from tabaudit.data.table import value_hashes
+from tabaudit.data.sameness import value_hashes
 
 NEIGHBORS, BINS, RARE_COUNT = 10, 8, 5
 WINDOWS = {"fine_marginals": 0.004, "marginals": 0.03}

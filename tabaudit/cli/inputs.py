@@ -13,7 +13,8 @@ from tabaudit.cli.options import DEFENSE_SETTINGS
 from tabaudit.data.cells import Spelling
 from tabaudit.data.encoding import is_quantity
 from tabaudit.data.files import Layout, read_table
-from tabaudit.data.table import Roles, Table, make_table
+from tabaudit.data.roles import Roles, make_table
+from tabaudit.data.table import Table
 from tabaudit.errors import without_quoting_data
 from tabaudit.stats.verdict import Limits
 

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from tabaudit.arrays import Array, Json
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import Geometry, strata
-from tabaudit.data.table import row_codes, value_hashes
+from tabaudit.data.sameness import row_codes, value_hashes
 from tabaudit.defenses import aggregates, redrawing
 from tabaudit.defenses.base import Defense, one_row_each, require
 from tabaudit.defenses.grouping import groups_by_class, nearby_groups

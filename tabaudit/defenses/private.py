@@ -19,7 +19,7 @@ TARGET = "__target__"
 
 
 @dataclass(frozen=True)
-class Levels:
+class Domain:
     """A column's possible values, the last being missing, and each row's index (-1 for none)."""
 
     values: Array
@@ -97,7 +97,7 @@ class PrivateContext(Defense):
         return frame, label.values[drawn].astype(object if y.dtype.kind in "US" else y.dtype)
 
 
-def _levels(column: pd.Series, stated: Json | None, count: int, budget: Budget) -> Levels:
+def _levels(column: pd.Series, stated: Json | None, count: int, budget: Budget) -> Domain:
     if (stated is None and not is_quantity(column)) or "categories" in (stated or {}):
         return _categories(column, stated, budget)
     values = as_numbers(column)
@@ -109,10 +109,10 @@ def _levels(column: pd.Series, stated: Json | None, count: int, budget: Budget) 
         low, high = as_numbers(pd.to_datetime(ends) if is_date(column) else ends)
         points = np.linspace(low, high, count)
     nearest = np.searchsorted((points[1:] + points[:-1]) / 2, values)
-    return Levels(np.append(points, np.nan), np.where(np.isnan(values), len(points), nearest))
+    return Domain(np.append(points, np.nan), np.where(np.isnan(values), len(points), nearest))
 
 
-def _categories(column: pd.Series, stated: Json | None, budget: Budget) -> Levels:
+def _categories(column: pd.Series, stated: Json | None, budget: Budget) -> Domain:
     if stated is None:
         counts = column.value_counts()
         by_text = {str(value): value for value in counts.index}
@@ -121,7 +121,7 @@ def _categories(column: pd.Series, stated: Json | None, budget: Budget) -> Level
     else:
         values = list(dict.fromkeys(stated["categories"]))
     index = pd.Index(values, dtype=object).get_indexer(column.astype(object))
-    return Levels(
+    return Domain(
         np.array([*values, None], dtype=object), np.where(column.isna(), len(values), index)
     )
 
@@ -170,7 +170,7 @@ def _shares(counts: Array, floor: Array | float) -> Array:
 
 
 def _draw(
-    column: Levels,
+    column: Domain,
     label: Array,
     drawn: Array,
     classes: int,
@@ -180,7 +180,7 @@ def _draw(
     width = len(column.values)
     cell = np.where((label < 0) | (column.index < 0), -1, label * width + column.index)
     counts = budget.counts(cell, classes * width).reshape(classes, width)
-    # Levels that may be noise alone go, and each class leans on the total where it has few rows.
+    # Domain that may be noise alone go, and each class leans on the total where it has few rows.
     totals = counts.sum(0)
     noise = budget.scale * np.sqrt(classes)
     real = totals > 2 * noise

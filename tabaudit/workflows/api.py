@@ -11,7 +11,8 @@ from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tabaudit.data.table import Roles, Table, make_table
+from tabaudit.data.roles import Roles, make_table
+from tabaudit.data.table import Table
 from tabaudit.errors import AuditError
 from tabaudit.models import nesting
 from tabaudit.stats.verdict import Limits

@@ -9,17 +9,19 @@ from sklearn.base import is_regressor
 
 from tabaudit.arrays import Json
 from tabaudit.attacks.evidence import Evidence
+from tabaudit.data.sameness import row_hashes
 from tabaudit.data.splits import REFERENCE_TOSSES, Block, holdout_blocks, rotating_blocks
-from tabaudit.data.table import Table, row_hashes
+from tabaudit.data.table import Table
 from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.models import identity, nesting
 from tabaudit.models.capture import no_adapter
 from tabaudit.stats.verdict import Limits, levels_up_to
 from tabaudit.workflows import controls
-from tabaudit.workflows.game import Played, Rows, Subject, play
+from tabaudit.workflows.game import Played, play
 from tabaudit.workflows.judging import judge, unlike_references
 from tabaudit.workflows.measuring import epsilon_bound, measure, utility
 from tabaudit.workflows.report import Report, describe_data, envelope
+from tabaudit.workflows.rounds import Rows, Subject
 from tabaudit.workflows.runner import Runner
 
 QUICK_CONTEXT, SMALLEST_CONTEXT = 1000, 10

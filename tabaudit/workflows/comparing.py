@@ -7,8 +7,8 @@ from tabaudit.arrays import Json
 from tabaudit.data.table import Table
 from tabaudit.errors import AuditError
 from tabaudit.workflows.audit import Settings, run_audit, validate
-from tabaudit.workflows.game import Subject
 from tabaudit.workflows.report import Report
+from tabaudit.workflows.rounds import Subject
 from tabaudit.workflows.runner import Runner
 
 

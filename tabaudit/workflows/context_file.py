@@ -11,7 +11,8 @@ import pandas as pd
 from tabaudit.arrays import Json
 from tabaudit.data import manifests
 from tabaudit.data.columns import find_column
-from tabaudit.data.table import Table, stack, target_values
+from tabaudit.data.roles import stack, target_values
+from tabaudit.data.table import Table
 from tabaudit.data.writing import whole_or_nothing, write_context
 from tabaudit.defenses import settings_of
 from tabaudit.errors import AuditError, without_quoting_data
@@ -20,7 +21,7 @@ from tabaudit.models.identity import file_hash
 from tabaudit.workflows import search
 from tabaudit.workflows.audit import prepare
 from tabaudit.workflows.defend import Defended
-from tabaudit.workflows.game import Subject
+from tabaudit.workflows.rounds import Subject
 
 
 def write(

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from tabaudit.arrays import Array, Json
 from tabaudit.attacks.evidence import Evidence
 from tabaudit.attacks.learned import cross_fit, plain_features
-from tabaudit.data.table import row_hashes
+from tabaudit.data.sameness import row_hashes
 from tabaudit.stats.roc import Roc
-from tabaudit.workflows.game import Subject, play
+from tabaudit.workflows.game import play
+from tabaudit.workflows.rounds import Subject
 from tabaudit.workflows.runner import Runner
 from tabaudit.workflows.scoring import oriented
 

@@ -18,8 +18,8 @@ from tabaudit.models import nesting
 from tabaudit.stats.utility import change
 from tabaudit.stats.verdict import Limits, levels_up_to
 from tabaudit.workflows.audit import Settings, plan, prepare, run_audit, validate
-from tabaudit.workflows.game import Subject
 from tabaudit.workflows.report import Report, describe_data, envelope
+from tabaudit.workflows.rounds import Subject
 from tabaudit.workflows.runner import Runner
 from tabaudit.workflows.search import Search, defended
 

@@ -7,7 +7,8 @@ from tabaudit.arrays import Array, Json
 from tabaudit.attacks import ATTACKS
 from tabaudit.attacks.evidence import Evidence
 from tabaudit.attacks.learned import calibrated_features
-from tabaudit.data.table import Table, row_hashes
+from tabaudit.data.sameness import row_hashes
+from tabaudit.data.table import Table
 from tabaudit.errors import without_quoting_data
 from tabaudit.stats import epsilon
 from tabaudit.stats.calibration import reliability

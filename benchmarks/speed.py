@@ -21,7 +21,7 @@ from tabaudit.data.roles import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.workflows.audit import plan
 
-SMALL, LARGE = 1_500, 10_000
+SMALL, LARGE = 1_500, 8_000
 # A child starts with its parent's peak memory, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
 assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1, 3)

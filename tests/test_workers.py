@@ -57,7 +57,10 @@ def test_tls_as_the_docs_set_it_up(cli, write_patients):
     }.items():
         Path(name).write_text(text)
     docs = (ROOT / "docs" / "performance.md").read_text()
-    settings = dask.config.collect_env(dict(re.findall(r"export (DASK_\w+)=(\S+)", docs)))
+    settings = {
+        name.lower().replace("__", "."): dask.config.interpret_value(value)
+        for name, value in re.findall(r"export DASK_(\w+)=(\S+)", docs)
+    }
     command = "score --data data.csv --model tests.test_defend:linear --no-track --json"
     with LocalCluster(
         n_workers=1,
@@ -69,5 +72,5 @@ def test_tls_as_the_docs_set_it_up(cli, write_patients):
     ) as cluster:
         remote = f"{command} --scheduler {cluster.scheduler_address}"
         assert cli(remote).code == 2
-        with dask.config.set(dask.config.merge(dask.config.config, settings)):
+        with dask.config.set(settings):
             assert cli(remote).json() == cli(command).json()

@@ -4,6 +4,7 @@ import json
 import pickle
 import weakref
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -258,3 +259,15 @@ def test_a_group_is_judged_on_all_of_a_persons_rows():
 def test_bad_arguments_are_named(option):
     with pytest.raises(tabaudit.AuditError, match=next(iter(option))):
         tabaudit.audit(Telling(), *patients(100), **option)
+
+
+def test_attacks_that_run_side_by_side_never_change_lightgbms_thread_count(monkeypatch):
+    threads, predict = set(), lightgbm.Booster.predict
+
+    def note(trees, inputs, **options):
+        threads.add(options.get("num_threads"))
+        return predict(trees, inputs, **options)
+
+    monkeypatch.setattr(lightgbm.Booster, "predict", note)
+    tabaudit.audit(Telling(), *patients(300))
+    assert threads == {1}

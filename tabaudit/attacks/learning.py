@@ -25,6 +25,11 @@ TREES: dict[str, Any] = {
 MOST_LINES, MOST_TREES, PATIENCE = 12_000, 120, 8
 
 
+def predict(trees: lightgbm.Booster, inputs: Array, raw_score: bool = False) -> Array:
+    """LightGBM's thread count is global. Changing it while another attack trains can crash it."""
+    return np.asarray(trees.predict(inputs, raw_score=raw_score, num_threads=TREES["num_threads"]))
+
+
 def at_most(mask: Array, count: int, rng: np.random.Generator) -> Array:
     return rng.permutation(np.flatnonzero(mask))[:count]
 
@@ -47,7 +52,7 @@ def learn(features: Array, member: Array, unit: Array) -> Callable[[Array], Arra
     trees = lightgbm.train(
         TREES | {"objective": "binary"}, train, MOST_TREES, [check], callbacks=[stop]
     )
-    return lambda lines: linear(lines) + np.asarray(trees.predict(lines, raw_score=True))
+    return lambda lines: linear(lines) + predict(trees, lines, raw_score=True)
 
 
 def _linear(features: Array, member: Array, weights: Array, units: int) -> Callable[[Array], Array]:

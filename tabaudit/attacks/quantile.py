@@ -5,7 +5,7 @@ import numpy as np
 
 from tabaudit.arrays import Array
 from tabaudit.attacks.evidence import Attack, Evidence, folds
-from tabaudit.attacks.learning import TREES, at_most
+from tabaudit.attacks.learning import TREES, at_most, predict
 
 MOST_LINES = 5000
 
@@ -20,13 +20,11 @@ def score(evidence: Evidence) -> Array:
         known = at_most(known & evidence.scored & ~evidence.member, MOST_LINES, rng)
         inputs, lines = rows[evidence.row[known]], lines & evidence.scored
         centre = lightgbm.train(settings, lightgbm.Dataset(inputs, confidence[known]), 40)
-        errors = np.abs(confidence[known] - centre.predict(inputs))
+        errors = np.abs(confidence[known] - predict(centre, inputs))
         spread = lightgbm.train(settings, lightgbm.Dataset(inputs, errors), 8)
         asked, place = np.unique(evidence.row[lines], return_inverse=True)
-        width = np.maximum(spread.predict(rows[asked]), 0.3 * errors.mean() + 1e-9)
-        scores[lines] = (
-            confidence[lines] - np.asarray(centre.predict(rows[asked]))[place]
-        ) / width[place]
+        width = np.maximum(predict(spread, rows[asked]), 0.3 * errors.mean() + 1e-9)
+        scores[lines] = (confidence[lines] - predict(centre, rows[asked])[place]) / width[place]
     return scores
 
 

@@ -12,7 +12,7 @@ from scipy.stats import binom, rankdata
 from sklearn.linear_model import Ridge
 
 from tabaudit.arrays import Array
-from tabaudit.attacks.learning import TREES
+from tabaudit.attacks.learning import TREES, predict
 
 FEWEST_ROWS, SMALLEST_SHARE, LARGEST_SHARE = 6, 0.004, 0.10
 MOST_COLUMNS, MOST_VALUES, BEAM, SHORTLIST = 3, 1500, 150, 12
@@ -49,7 +49,7 @@ def _predict(matrix: Array, is_label: Array, known: Array, smallest_leaf: int) -
         "min_data_in_leaf": smallest_leaf,
     }
     trees = lightgbm.train(settings, lightgbm.Dataset(matrix[known], is_label[known]), 30)
-    return np.asarray(trees.predict(matrix)).clip(FLOOR, 1 - FLOOR)
+    return predict(trees, matrix).clip(FLOOR, 1 - FLOOR)
 
 
 def _evidence_of_each(is_label: Array, expected: Array, hint: Array) -> Array:

@@ -110,8 +110,8 @@ class KAnonymousContext(Defense):
         if self.columns is not None and self.columns < len(varying):
             varying = most_relevant(points, geometry, stratum, self.columns)
             points = points[:, np.isin(geometry.column_of_axis, varying)]
-        size = max(self.k, self.redraw or 0)
-        if self.task == "classification":
+        size, by_class = max(self.k, self.redraw or 0), self.task == "classification"
+        if by_class:
             require(
                 np.bincount(stratum).max() >= self.k,
                 f"No class has k = {self.k} distinct rows (n_samples = {len(y)}). Lower k, or "
@@ -125,7 +125,6 @@ class KAnonymousContext(Defense):
         sizes = np.array([len(group) for group in groups])
         self.k_achieved_ = int(sizes.min())
         # The target rides along as a last column.
-        by_class = self.task == "classification"
         source = np.c_[
             matrix[:, varying], stratum if by_class else aggregates.capped(y, self.k, rng)
         ]

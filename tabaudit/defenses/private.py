@@ -180,7 +180,7 @@ def _draw(
     width = len(column.values)
     cell = np.where((label < 0) | (column.index < 0), -1, label * width + column.index)
     counts = budget.counts(cell, classes * width).reshape(classes, width)
-    # Domain that may be noise alone go, and each class leans on the total where it has few rows.
+    # Levels that may be noise alone go, and each class leans on the total where it has few rows.
     totals = counts.sum(0)
     noise = budget.scale * np.sqrt(classes)
     real = totals > 2 * noise

@@ -62,8 +62,7 @@ def steal(logits: Array, layer: Array) -> Theft:
 
 def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
     family, rng = require_family(model), np.random.default_rng(seed)
-    context = table.members()
-    context = context.take(rng.permutation(len(context))[:CONTEXT_ROWS])
+    context = table.take(rng.permutation(np.flatnonzero(~table.held_out))[:CONTEXT_ROWS])
     with without_quoting_data("The model failed on this table"):
         exact = nesting.fit(family.exact(model), context.X, context.y)
         weights = family.output_layer(exact)

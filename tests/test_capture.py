@@ -220,11 +220,26 @@ def test_an_unknown_architecture_is_refused_by_name(build):
 def test_the_private_fast_product_agrees_with_the_public_one(build, family, monkeypatch):
     fitted = build(family).fit(X[:N], Y[:N])
     monkeypatch.setattr(cpu, "SMALLEST_PRODUCT", 1)
-    fast = tabaudit.capture(fitted, X)
+    monkeypatch.setattr(kernel, "CPU_TILE_WEIGHTS", 1)
+    # The watched queries end inside a tile.
+    request = Request(watched=N + 3)
+    fast, fast_maps = observe(fitted, X, request), tabaudit.attention_maps(fitted, X, N)
     monkeypatch.setattr(cpu, "has_onednn", lambda: False)
-    slow = tabaudit.capture(fitted, X)
-    assert_same_attention(fast, slow)
+    slow, slow_maps = observe(fitted, X, request), tabaudit.attention_maps(fitted, X, N)
+    for layer, weights in slow_maps.items():
+        np.testing.assert_allclose(fast_maps[layer], weights, atol=1e-6)
+    for name in (name for name in slow.attention if "/" in name):
+        np.testing.assert_allclose(fast.attention[name], slow.attention[name], atol=1e-5)
     np.testing.assert_allclose(fast.probabilities, slow.probabilities, atol=1e-5)
+
+
+def test_agreement_is_the_peak_of_the_heads_product(build, monkeypatch):
+    monkeypatch.setattr(cpu, "SMALLEST_PRODUCT", 1)
+    fitted = build("v3", estimators=1).fit(X[:N], Y[:N])
+    product = np.log(tabaudit.attention_maps(fitted, X, N)["layer 2"]).mean(0)
+    expected = product.max(1) - np.logaddexp.reduce(product, axis=1)
+    found = tabaudit.capture(fitted, X).attention["layer 2/agreement"]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_no_tensor_has_the_size_of_queries_times_context(mini):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 SMALLEST_PRODUCT = 2**21
-NUMBERS_PER_CHUNK = 400_000
+NUMBERS_PER_CHUNK = 800_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
@@ -19,8 +19,11 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 def has_onednn() -> bool:
     """torch's float32 product uses MKL, at half the speed on AMD. The way round is a private op."""
     try:
-        x = torch.eye(2)
-        return platform.machine() in ("x86_64", "AMD64") and torch.equal(_onednn(x, x, None), x)
+        x = torch.arange(4.0).view(2, 2)
+        agrees = torch.equal(_onednn(x, x, None), x @ x.T) and torch.equal(
+            _onednn(x, x.T, None), x @ x
+        )
+        return platform.machine() in ("x86_64", "AMD64") and agrees
     except (AttributeError, RuntimeError):
         return False
 
@@ -40,12 +43,11 @@ def suits_onednn(x: Tensor, outputs: int) -> bool:
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right.mT"""
-    if not suits_onednn(left[0, 0], right.shape[-2]):
+    """left @ right.mT, for the same leading axes."""
+    rows, columns = left.flatten(0, -3), right.flatten(0, -3)
+    if not suits_onednn(rows[0], right.shape[-2]):
         return left @ right.mT
-    parts = [
-        _onednn(a, b, None) for a, b in zip(left.flatten(0, 1), right.flatten(0, 1), strict=True)
-    ]
+    parts = [_onednn(a, b, None) for a, b in zip(rows, columns, strict=True)]
     return (parts[0] if len(parts) == 1 else torch.stack(parts)).view(*left.shape[:-1], -1)
 
 

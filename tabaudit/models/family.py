@@ -124,7 +124,7 @@ def speed_up(stack: ExitStack, model: nn.Module) -> None:
             stack.enter_context(replaced(layer, "forward", cpu.fast_forward(layer)))
 
 
-def in_chunks(stack: ExitStack, module: nn.Module, axis: int = 0) -> None:
+def split_calls(stack: ExitStack, module: nn.Module, axis: int = 0) -> None:
     """For a module that treats each entry along `axis` alone."""
     stack.enter_context(replaced(module, "forward", partial(cpu.in_chunks, module.forward, axis)))
 

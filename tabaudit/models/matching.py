@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from tabaudit.models.kernel import queries_per_tile
+from tabaudit.models.kernel import queries_per_tile, sum_over
 from tabaudit.models.tap import Call
 
 SKETCH_WIDTH = 256
@@ -36,7 +36,7 @@ class Sketch:
         if q.shape[2] < FEWEST_QUERIES:
             return
         key_heads = call.k_GJND.shape[1]
-        q_BMD = q.unflatten(1, (key_heads, -1)).sum(2).flatten(0, 1)
+        q_BMD = sum_over(q.unflatten(1, (key_heads, -1)), 2).flatten(0, 1)
         q_BDM, k_BDN = _whiten_pair(q_BMD, call.k_GJND.flatten(0, 1).float())
         # Queries that arrive in several batches must meet the same hash.
         self._visits[call.layer, first] += 1

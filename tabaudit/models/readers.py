@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
-import torch
 from torch import Tensor
 
-from tabaudit.models.kernel import Tile
+from tabaudit.models.kernel import Tile, sum_over
 from tabaudit.models.matching import Sketch
 from tabaudit.models.tap import Call
+
+# The lines of a layer's sums that follow the peak of each head.
+ENTROPY, AGREEMENT, MEMBERS = -3, -2, -1
 
 
 class Summary:
@@ -26,24 +28,31 @@ class Summary:
         if call.layer not in self._sums:
             self._sums[call.layer] = call.q_GHMD.new_zeros(heads + 3, self.queries)
         for tile in tiles:
-            sums = self._sums[call.layer][:, tile.first_query :][:, : tile.weights_HmN.shape[1]]
-            if sums.shape[1]:
-                sums += _reduce(tile)[:, : sums.shape[1]]
+            sums = self._sums[call.layer][:, tile.queries]
+            if not (kept := sums.shape[1]):
+                continue
+            weights = tile.weights_HmN[:, :kept]
+            logits = (
+                weights.add(1e-30).log_() if tile.logits_HmN is None else tile.logits_HmN[:, :kept]
+            )
+            peak = weights.amax(-1)
+            entropy = logits.amax(-1) - peak.add(1e-30).log() - weights.mul_(logits).sum(-1)
+            sums[tile.heads] += peak
+            sums[ENTROPY] += entropy.sum(0) / heads
+            if tile.heads.start == 0:
+                product = sum_over(logits, 0)
+            else:
+                product += sum_over(logits, 0)
+            if tile.heads.stop == heads:
+                sums[AGREEMENT] += product.div_(heads).log_softmax(-1).amax(-1)
+                sums[MEMBERS] += 1
         self.sketch = self.sketch or Sketch(self.queries, call.q_GHMD.device)
         self.sketch.add(call)
 
     def by_layer(self) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
         """Peaks (heads, queries), mean entropy, and the peak of the heads' product."""
-        means = {layer: (sums[:-1] / sums[-1]).cpu() for layer, sums in self._sums.items()}
-        return {layer: (mean[:-2], mean[-2], mean[-1]) for layer, mean in means.items()}
-
-
-def _reduce(tile: Tile) -> Tensor:
-    weights = tile.weights_HmN
-    logits = weights.add(1e-30).log_() if tile.logits_HmN is None else tile.logits_HmN
-    peak, agreement = weights.amax(-1), logits.sum(0).div_(len(logits)).log_softmax(-1).amax(-1)
-    entropy = (logits.amax(-1) - peak.add(1e-30).log() - logits.mul_(weights).sum(-1)).mean(0)
-    return torch.vstack([peak, entropy, agreement, torch.ones_like(entropy)])
+        means = {layer: (sums / sums[MEMBERS]).cpu() for layer, sums in self._sums.items()}
+        return {layer: (m[:ENTROPY], m[ENTROPY], m[AGREEMENT]) for layer, m in means.items()}
 
 
 class Maps:
@@ -58,8 +67,7 @@ class Maps:
             self._sums[call.layer] = call.q_GHMD.new_zeros(call.q_GHMD.shape[1], *self.shape)
         rows = slice(None) if call.rows is None else call.rows
         for tile in tiles:
-            queries = slice(tile.first_query, tile.first_query + tile.weights_HmN.shape[1])
-            self._sums[call.layer][:, queries, rows] += tile.weights_HmN
+            self._sums[call.layer][tile.heads, tile.queries, rows] += tile.weights_HmN
 
     def by_layer(self) -> dict[str, Tensor]:
         return {layer: (s / s.sum(-1, keepdim=True)).cpu() for layer, s in self._sums.items()}

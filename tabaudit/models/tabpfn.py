@@ -28,7 +28,7 @@ from tabaudit.models.family import (
     Family,
     Release,
     before_call,
-    in_chunks,
+    split_calls,
     replaced,
     require_task,
     speed_up,
@@ -213,10 +213,10 @@ def _layout(x: Tensor, single_eval_pos: int, cached_kv: Any = None, **_: Any) ->
 def _hook_rows(model: Any, tap: Tap, stack: ExitStack) -> None:
     for index, block in enumerate(model.icl_blocks):
         tap.watch(stack, block.icl_attention, f"layer {index + 1}", _layout)
-    in_chunks(stack, model.column_aggregator, axis=1)
+    split_calls(stack, model.column_aggregator, axis=1)
     for layer in model.feature_distribution_embedder.layers:
-        in_chunks(stack, layer.cross_attn_block1)
-        in_chunks(stack, layer.cross_attn_block2)
+        split_calls(stack, layer.cross_attn_block1)
+        split_calls(stack, layer.cross_attn_block2)
     heads = getattr(model, "heads", model)
     if hasattr(heads, "many_class_decoder"):
         tap.watch(
@@ -235,7 +235,7 @@ def _hook_columns(model: Any, tap: Tap, stack: ExitStack) -> None:
         # memory saving would split them; the block's other parts are split by rows in its place.
         stack.enter_context(block.register_forward_pre_hook(lambda _, args: (*args[:2], None)))
         for part in (block.mlp, block.per_sample_attention_between_features):
-            in_chunks(stack, part)
+            split_calls(stack, part)
 
 
 class _Backend:

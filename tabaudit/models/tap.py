@@ -1,7 +1,7 @@
 """Routes a model's attention calls: those of query rows are edited and read on the way."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from tabaudit.models import cpu
-from tabaudit.models.kernel import Tile, attend, attend_in_tiles
+from tabaudit.models.kernel import Tile, attend_in_tiles, exhaust
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 
@@ -114,7 +114,8 @@ class Tap:
                 self._attend_queries(visit, scaled[:, :, split:], k, v, out[:, :, split:])
             # oneDNN in tiles beats the fused CPU kernel, so context rows take that way too.
             if split and cpu.suits_onednn(scaled[0, 0, :split], k.shape[2]):
-                attend(scaled[:, :, :split], k, v, out[:, :, :split])
+                for entry in zip(scaled[:, :, :split], k, v, out[:, :, :split], strict=True):
+                    exhaust(attend_in_tiles(*(tensor[None] for tensor in entry)))
                 split = 0
         if self.edit.release_only:
             return usual(q_BHSD, k, v)
@@ -139,11 +140,10 @@ class Tap:
             tiles = attend_in_tiles(q[part], all_keys, v[part], out[part], self.edit.weights)
             self._report(call, tiles, visit.thinking_rows)
 
-    def _report(self, call: Call, tiles: Iterable[Tile], thinking_rows: int) -> None:
+    def _report(self, call: Call, tiles: Iterator[Tile], thinking_rows: int) -> None:
         """Hand the reader weights over distinct data rows only."""
         if self.reader is None:
-            for _ in tiles:
-                pass
+            exhaust(tiles)
             return
         slot = None
         if call.rows is not None and len(call.rows.unique()) < len(call.rows):
@@ -154,9 +154,9 @@ class Tap:
         def over_rows(tile: Tile) -> Tile:
             weights, first = tile.weights_HmN, call.queries.start + tile.first_query
             if not thinking_rows and slot is None:
-                return Tile(first, weights, tile.logits_HmN)
+                return Tile(tile.heads, first, weights, tile.logits_HmN)
             weights = nn.functional.normalize(weights[..., thinking_rows:], 1, -1, 1e-37)
-            return Tile(first, weights if slot is None else _sum_into(weights, 2, slot))
+            return Tile(tile.heads, first, weights if slot is None else _sum_into(weights, 2, slot))
 
         self.reader.read(call, map(over_rows, tiles))
 

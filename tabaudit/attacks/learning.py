@@ -60,7 +60,8 @@ def _linear(features: Array, member: Array, weights: Array, units: int) -> Calla
     centre, spread = np.nanmean(features, 0), np.nanstd(features, 0) + 1e-12
 
     def scaled(lines: Array) -> Array:
-        return np.asarray(np.nan_to_num(np.clip((lines - centre) / spread, -4, 4)))
+        values = np.clip((lines - centre) / spread, -4, 4)
+        return np.where(np.isnan(values), 0, values)
 
     inputs = scaled(features)
     offset = np.average(inputs, axis=0, weights=weights)

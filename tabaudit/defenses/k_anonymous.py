@@ -129,18 +129,18 @@ class KAnonymousContext(Defense):
             matrix[:, varying], stratum if by_class else aggregates.capped(y, self.k, rng)
         ]
         kinds = np.append(categorical[varying], by_class)
-        made, owner = aggregates.centroids(source, kinds, groups), np.arange(len(groups))
-        target = made[:, -1]
         if self.redraw:
             count = min(len(y), max(USUAL_ROWS, len(y) // 4), self.max_rows)
-            owner = redrawing.allot(sizes, target * by_class, count, rng)
+            label = aggregates.centroids(source[:, -1:], kinds[-1:], groups)[:, 0]
+            owner = redrawing.allot(sizes, label * by_class, count, rng)
             made = redrawing.redrawn(source, kinds, groups, owner, size, self.k, rng)
-            target = target[owner] if by_class else made[:, -1]
-        fixed = [
-            aggregates.typical(column, kind, self.k)
-            for column, kind in zip(matrix.T, categorical, strict=True)
-        ]
-        rows = np.tile(fixed, (len(owner), 1))
+            target = label[owner] if by_class else made[:, -1]
+        else:
+            made = aggregates.centroids(source, kinds, groups)
+            target = made[:, -1]
+        rows = np.empty((len(made), matrix.shape[1]))
+        for index in np.setdiff1d(np.arange(matrix.shape[1]), varying):
+            rows[:, index] = aggregates.typical(matrix[:, index], categorical[index], self.k)
         rows[:, varying] = made[:, :-1]
         return rows, np.unique(y)[target.astype(int)] if by_class else target
 

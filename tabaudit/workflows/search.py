@@ -83,11 +83,15 @@ class Search:
         )
         if len(climbs) == 1 and len(climbs[0]) == 1:
             return climbs[0][0]
+
+        def merit(settings: Json) -> float:
+            return self._merit_of(settings) if len(climbs) > 1 else 0.0
+
         waiting, rung = [], 0
         for ladder in climbs:
             # More columns leak more, so each ladder starts where the one before did.
             rung = self._first_rung(ladder, rung)
-            waiting.append((self._merit_of(ladder[rung]), rung, ladder))
+            waiting.append((merit(ladder[rung]), rung, ladder))
         # Stronger settings only cost utility, so the first that holds, best first, is the best.
         while waiting:
             waiting.sort(key=lambda candidate: candidate[0])
@@ -96,7 +100,7 @@ class Search:
                 return ladder[rung]
             if rung < len(ladder) - 1:
                 rung = _higher(rung, excess, ladder)
-                waiting.append((self._merit_of(ladder[rung]), rung, ladder))
+                waiting.append((merit(ladder[rung]), rung, ladder))
         complete = [trial for trial in self.tried if "utility" in trial]
         return dict(min(complete, key=lambda trial: trial["excess"])["settings"])
 

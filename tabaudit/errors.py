@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from tabaudit.threads import shared
+
 DEBUG_HINT = "Set TABAUDIT_DEBUG=1 to see the whole error, which may quote your data."
 
 
@@ -17,11 +19,14 @@ def debugging() -> bool:
     return os.environ.get("TABAUDIT_DEBUG") == "1"
 
 
+_without_warnings = shared(lambda: warnings.catch_warnings(action="ignore"))
+
+
 @contextmanager
 def without_quoting_data(what_failed: str, mend: str = "") -> Iterator[None]:
     """Other libraries put cell values into errors and warnings, so only the type gets out."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _without_warnings():
             yield
     except AuditError:
         raise

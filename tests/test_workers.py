@@ -1,13 +1,19 @@
 import os
 import re
 import time
+import warnings
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import dask
 import pandas as pd
 from distributed import LocalCluster, Security
 
-from tests.samples import ROOT, Telling
+import tabaudit
+from tabaudit.errors import without_quoting_data
+from tabaudit.workflows import sweep
+from tests.samples import ROOT, Telling, patients
 
 
 class DiesOnce(Telling):
@@ -45,6 +51,57 @@ def test_workers_give_the_same_numbers_and_a_killed_one_loses_nothing(
         assert cli(f"{command} dask --scheduler {cluster.scheduler_address}").json() == local
     assert not Path("fuse").exists()
     assert pd.read_csv("dask/rows.csv").equals(pd.read_csv("local/rows.csv"))
+
+
+def test_a_sweeps_settings_are_jobs_with_the_same_numbers(cli, write_patients, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    write_patients(200)
+    command = (
+        "sweep --data data.csv --model tests.test_workers:dies_once --no-track --json "
+        "--defense k-anonymous --k 5,20 --share 1"
+    )
+    local = cli(command).json()["settings"]
+    # From here on, an audit in this process would fail.
+    monkeypatch.setattr(sweep, "run_audit", None)
+    assert cli(f"{command} --jobs 2").json()["settings"] == local
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        Path("fuse").touch()
+        assert cli(f"{command} --scheduler {cluster.scheduler_address}").json()["settings"] == local
+    assert not Path("fuse").exists()
+
+
+def test_more_threads_than_settings_share_the_fits(mini):
+    X, y = patients(120)
+    run = partial(tabaudit.sweep, mini, X, y, defenses=["rounding"])
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=3,
+        processes=False,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+    ) as cluster:
+        remote = run(scheduler=cluster.scheduler_address)
+        counts = [
+            kind.state_counts["memory"]
+            for name, kind in cluster.scheduler.task_prefixes.items()
+            if name.startswith("batch")
+        ]
+    # 18 fits for each of two settings, and none of scikit-learn's own jobs.
+    assert sum(counts) == 36
+    assert remote.summary["settings"] == run().summary["settings"]
+
+
+def test_a_job_that_ends_leaves_the_warnings_of_another_hidden(recwarn):
+    first, second = without_quoting_data("first"), without_quoting_data("second")
+    with ExitStack() as longer:
+        with first:
+            longer.enter_context(second)
+        warnings.warn("a cell value", stacklevel=1)
+    warnings.warn("afterwards", stacklevel=1)
+    assert [str(warning.message) for warning in recwarn] == ["afterwards"]
 
 
 def test_tls_as_the_docs_set_it_up(cli, write_patients):

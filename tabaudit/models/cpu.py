@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tabaudit.threads import shared
+
 SMALLEST_PRODUCT = 2**21
 NUMBERS_PER_CHUNK = 800_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
@@ -81,6 +83,7 @@ def in_chunks(forward: Callable[..., Tensor], axis: int, *args: Any, **options: 
     return torch.cat([run(first) for first in range(0, max(1, total), step)], axis)
 
 
+@shared
 @contextmanager
 def reusing_pages() -> Iterator[None]:
     """glibc hands freed tensors back to the kernel, and faulting them in again is slow."""

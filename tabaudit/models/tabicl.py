@@ -1,7 +1,7 @@
 """TabICL, an optional extra."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from tabaudit.models.family import (
     speed_up,
 )
 from tabaudit.models.tap import Tap, TorchAttentionSeam
+from tabaudit.threads import shared
 
 LEVELS = np.linspace(0.02, 0.98, 49)
 
@@ -54,8 +55,6 @@ class TabICL(Family):
         return Facts("TabICL architecture", Path(estimator.model_path_))
 
     def hook(self, fitted: Any, tap: Tap, stack: ExitStack) -> None:
-        from tabicl._model import attention
-
         predictor = fitted.model_.icl_predictor
         blocks = predictor.tf_icl.blocks
         in_stages = 0 < predictor.max_classes < getattr(fitted, "n_classes_", 0)
@@ -70,8 +69,7 @@ class TabICL(Family):
         speed_up(stack, fitted.model_)
         for index, block in enumerate(blocks):
             tap.watch(stack, block.attn, f"layer {index + 1}", _layout)
-        # FlashAttention 3 would go around the seam.
-        stack.enter_context(replaced(attention, "HAS_FLASH_ATTN3", False))
+        stack.enter_context(_without_flash_attention())
         stack.enter_context(TorchAttentionSeam(tap))
 
     def regress(self, fitted: Any, X: Any, y: Array | None) -> tuple[Array, Array | None]:
@@ -93,6 +91,14 @@ class TabICL(Family):
 
     def exact(self, estimator: Any) -> Any:
         return clone(estimator).set_params(n_estimators=1, use_amp=False)
+
+
+@shared
+def _without_flash_attention() -> AbstractContextManager[None]:
+    """FlashAttention 3 would go around the seam."""
+    from tabicl._model import attention
+
+    return replaced(attention, "HAS_FLASH_ATTN3", False)
 
 
 def _layout(query: Tensor, key: Tensor | None = None, *_: Any, **kwargs: Any) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr
 from functools import partial
 from io import StringIO
 from pathlib import Path
@@ -28,12 +28,13 @@ from tabaudit.models.family import (
     Family,
     Release,
     before_call,
-    split_calls,
     replaced,
     require_task,
     speed_up,
+    split_calls,
 )
 from tabaudit.models.tap import Tap
+from tabaudit.threads import shared
 
 PER_COLUMN = {"TabPFNV2": "v2", "TabPFNV2p5": "v2.5", "TabPFNV2p6": "v2.6"}
 PER_ROW = {"TabPFNV3": "v3", "TabPFNV3p5": "v3.5"}
@@ -47,6 +48,17 @@ def _release(classifier: Any, regressor: Any, gated: bool = True, variant: str =
 
     terms = "non-commercial; needs a token" if gated else "Apache-2.0 with attribution"
     return Release(terms, file(classifier()), file(regressor()), gated)
+
+
+@shared
+@contextmanager
+def _fitting() -> Iterator[None]:
+    # TabPFN may rank columns with LightGBM on every core, which crawls when a core is busy.
+    with (
+        replaced(settings.tabpfn, "allow_cpu_large_dataset", True),
+        replaced(lightgbm.sklearn, "_LGBMCpuCount", lambda **_: 1),
+    ):
+        yield
 
 
 class TabPFN(Family):
@@ -76,14 +88,8 @@ class TabPFN(Family):
             inference_config={"MAX_CPU_SAMPLES": 10**9},
         )
 
-    @contextmanager
-    def fitting(self) -> Iterator[None]:
-        # TabPFN may rank columns with LightGBM on every core, which crawls when a core is busy.
-        with (
-            replaced(settings.tabpfn, "allow_cpu_large_dataset", True),
-            replaced(lightgbm.sklearn, "_LGBMCpuCount", lambda **_: 1),
-        ):
-            yield
+    def fitting(self) -> AbstractContextManager[None]:
+        return _fitting()
 
     def facts(self, estimator: Any) -> Facts:
         if not isinstance(estimator, TabPFNClassifier | TabPFNRegressor):

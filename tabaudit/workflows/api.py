@@ -76,6 +76,7 @@ def audit(
     min_accuracy: float | None = None,
     seed: int = 0,
     jobs: int = 1,
+    scheduler: str | None = None,
     gate: bool = False,
 ) -> Report:
     """As `tabaudit score`. The model is never changed.
@@ -88,7 +89,9 @@ def audit(
         gate=gate, access=access, limits=Limits(max_auc, max_tpr, min_accuracy), seed=seed
     )
     sizes = [] if context_size is None else np.atleast_1d(context_size).tolist()
-    run = partial(over_sizes, *prepare(model, fitted), table, sizes=sizes, runner=Runner(jobs))
+    run = partial(
+        over_sizes, *prepare(model, fitted), table, sizes=sizes, runner=Runner(jobs, scheduler)
+    )
     report = run(settings)
     if gate or holdout is not None or context_size is not None or rows is not None:
         return report
@@ -115,6 +118,7 @@ def defend(
     min_accuracy: float | None = None,
     seed: int = 0,
     jobs: int = 1,
+    scheduler: str | None = None,
     **fixed: Any,
 ) -> Report:
     """As `tabaudit defend`. If it passes, `report.context` holds the rows to deploy.
@@ -123,7 +127,9 @@ def defend(
     """
     limits = {"max_auc": max_auc, "max_tpr": max_tpr, "min_accuracy": min_accuracy}
     table = table_from(model, X, y, holdout, group, by).sample(None, seed)
-    return run_defend(model, table, Wish(defense, fixed, access, limits, seed), Runner(jobs)).report
+    return run_defend(
+        model, table, Wish(defense, fixed, access, limits, seed), Runner(jobs, scheduler)
+    ).report
 
 
 def sweep(
@@ -139,10 +145,13 @@ def sweep(
     group: Any = None,
     seed: int = 0,
     jobs: int = 1,
+    scheduler: str | None = None,
     **values: Any,
 ) -> Report:
     """As `tabaudit sweep`. Further arguments, such as `k=[5, 20]`, give the grid's values."""
     table = table_from(model, X, y, holdout, group).sample(rows, seed)
     settings = Settings(context_size=context_size, access=access, seed=seed)
     grid = {name: np.atleast_1d(value).tolist() for name, value in values.items()}
-    return run_sweep(model, table, np.atleast_1d(defenses).tolist(), grid, settings, Runner(jobs))
+    return run_sweep(
+        model, table, np.atleast_1d(defenses).tolist(), grid, settings, Runner(jobs, scheduler)
+    )

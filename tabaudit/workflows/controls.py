@@ -61,7 +61,7 @@ def planted_leak(evidence: Evidence, size: int) -> Json:
         [block],
         size,
         evidence.seed,
-        Runner(),
+        Runner(quiet=True),
         score_references=False,
         label="Controls",
     ).evidence

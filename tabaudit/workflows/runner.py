@@ -1,26 +1,25 @@
-"""Runs independent jobs here or on other workers, shows progress, and keeps finished work."""
+"""Runs independent jobs here or on other workers, and keeps finished work."""
 
 import json
 import shutil
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import joblib
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from tabaudit.arrays import Array, Json
 from tabaudit.data.writing import whole_or_nothing
 from tabaudit.errors import AuditError, without_quoting_data
+from tabaudit.workflows.progress import progress
 
 Arrays = dict[str, Array]
-ANNOUNCE_AFTER_SECONDS = 60
+Audit = Callable[["Runner"], Json]
 
 
 @dataclass
@@ -29,26 +28,23 @@ class Runner:
     scheduler: str | None = None
     keep_in: Path | None = None
     """Finished jobs wait here until `forget`. They hold scores and no cell values."""
-    _used: set[Path] = field(default_factory=set, init=False)
+    quiet: bool = False
+    _used: set[Path] = field(default_factory=set)
 
     def run(
         self, label: str, key: str, work: Callable[..., Arrays], tasks: Sequence[Callable[[], Any]]
     ) -> list[Arrays]:
         """`work(task())` for each task. Arguments are built late, so that few exist at once."""
-        results = {index: kept for index in range(len(tasks)) if (kept := self._load(key, index))}
-        waiting = [index for index in range(len(tasks)) if index not in results]
-        with self._workers() as parallel, _progress(label, len(tasks), len(results)) as advance:
-            finished = parallel(joblib.delayed(work)(tasks[index]()) for index in waiting)
-            for index, result in zip(waiting, finished, strict=True):
-                results[index] = result
-                self._store(key, index, result)
-                advance()
-        return [results[index] for index in range(len(tasks))]
+        return self._spread(label, work, {f"{key}/{n}": task for n, task in enumerate(tasks)})
 
-    def remember(self, key: str, compute: Callable[[], Json]) -> Json:
-        if not (kept := self._load(key, "result")):
-            self._store(key, "result", kept := {"json": np.array(json.dumps(compute()))})
-        return dict(json.loads(str(kept["json"])))
+    def run_audits(self, label: str, audits: Mapping[str, Audit]) -> list[Json]:
+        """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
+        with self._workers() as parallel:
+            whole = 1 < joblib.effective_n_jobs(parallel.n_jobs) <= len(audits)
+        here = replace(self, jobs=1, scheduler=None, quiet=True)
+        outer, inner = (self, Runner(quiet=True)) if whole else (here, self)
+        tasks = {f"{key}/figures": partial(partial, audit, inner) for key, audit in audits.items()}
+        return [json.loads(str(done["json"])) for done in outer._spread(label, _as_arrays, tasks)]
 
     def forget(self) -> None:
         for folder in self._used:
@@ -57,19 +53,35 @@ class Runner:
             with suppress(OSError):
                 self.keep_in.rmdir()
 
-    def _load(self, key: str, name: int | str) -> Arrays | None:
+    def _spread(
+        self, label: str, work: Callable[..., Arrays], tasks: Mapping[str, Callable[[], Any]]
+    ) -> list[Arrays]:
+        results = {name: kept for name in tasks if (kept := self._load(name))}
+        waiting = [name for name in tasks if name not in results]
+        shown = progress(label, len(tasks), len(results), self.quiet)
+        with self._workers() as parallel, shown as advance:
+            job = partial(_on_one_worker, work) if self.scheduler else work
+            finished = parallel(joblib.delayed(job)(tasks[name]()) for name in waiting)
+            for name, result in zip(waiting, finished, strict=True):
+                results[name] = result
+                self._store(name, result)
+                advance()
+        return [results[name] for name in tasks]
+
+    def _load(self, name: str) -> Arrays | None:
         if self.keep_in is not None:
-            self._used.add(self.keep_in / key)
-            with suppress(OSError, BadZipFile), np.load(self.keep_in / key / f"{name}.npz") as kept:
+            path = self.keep_in / f"{name}.npz"
+            self._used.add(path.parent)
+            with suppress(OSError, BadZipFile), np.load(path) as kept:
                 return dict(kept)
         return None
 
-    def _store(self, key: str, name: int | str, result: Any) -> None:
+    def _store(self, name: str, result: Any) -> None:
         if self.keep_in is not None:
             # Another run may just have cleared the folder, or it may be read-only: no loss.
             with (
                 suppress(OSError),
-                whole_or_nothing(self.keep_in / key / f"{name}.npz") as path,
+                whole_or_nothing(self.keep_in / f"{name}.npz") as path,
                 path.open("wb") as file,
             ):
                 np.savez(file, **result)
@@ -91,6 +103,16 @@ class Runner:
             )
 
 
+def _on_one_worker(work: Callable[..., Arrays], task: Any) -> Arrays:
+    """scikit-learn's own small jobs would go back to the cluster, which is slow and can hang."""
+    with joblib.parallel_config(backend="threading"):
+        return work(task)
+
+
+def _as_arrays(audit: Callable[[], Json]) -> Arrays:
+    return {"json": np.array(json.dumps(audit()))}
+
+
 def _dask_client(address: str) -> Any:
     try:
         from distributed import Client
@@ -100,23 +122,3 @@ def _dask_client(address: str) -> Any:
         ) from None
     with without_quoting_data(f"No Dask scheduler answers at {address}", "Check --scheduler."):
         return Client(address, timeout=10)
-
-
-@contextmanager
-def _progress(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
-    console, started = Console(stderr=True, force_jupyter=False), time.monotonic()
-    live = console.is_terminal
-    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left")
-    with Progress(
-        *columns, console=console, transient=True, disable=not live, speed_estimate_period=3600
-    ) as bar:
-        task = bar.add_task(label, total=total, completed=done)
-
-        def advance() -> None:
-            bar.advance(task)
-            if not live and bar.tasks[0].completed == done + 2:
-                left = (time.monotonic() - started) / 2 * (total - done - 2)
-                if left > ANNOUNCE_AFTER_SECONDS:
-                    console.print(f"{label}: {total} fits, about {left / 60:.0f} min left.")
-
-        yield advance

@@ -76,20 +76,16 @@ def run_sweep(
     settings = replace(settings, access=settings.access or access)
     points = grid(defenses, values, table, plain.shows_attention)
     subjects = [plain] + [prepare(defended(model, *point))[0] for point in points[1:]]
-    results = []
-    for number, (point, subject) in enumerate(zip(points, subjects, strict=True)):
+    named, audits = {}, {}
+    for number, ((name, chosen), subject) in enumerate(zip(points, subjects, strict=True)):
         if settings.access in subject.levels:
             step = replace(settings, label=f"Setting {number + 1} of {len(points)}")
             key = joblib.hash((__version__, subject.key, table.digest, table.by, settings))
-            found = runner.remember(key, partial(_figures, subject, described, table, step, runner))
-            results.append(
-                {
-                    "label": label(*point),
-                    "name": point[0],
-                    "settings": {k: v for k, v in point[1].items() if k != "schema"},
-                }
-                | found
-            )
+            audits[key] = partial(_figures, subject, described, table, step)
+            shown = {k: v for k, v in chosen.items() if k != "schema"}
+            named[key] = {"label": label(name, chosen), "name": name, "settings": shown}
+    found = runner.run_audits("Settings", audits)
+    results = [point | figures for point, figures in zip(named.values(), found, strict=True)]
     assert settings.access is not None
     front = _pareto(results, settings.access)
     return Report(

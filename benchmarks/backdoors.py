@@ -8,7 +8,7 @@ import tabaudit
 from benchmarks import tables
 from tabaudit.data.encoding import is_quantity
 from tabaudit.probes.backdoor import detect, measure_effect
-from tabaudit.workflows.api import table_from
+from tabaudit.workflows.frames import table_from
 
 ROWS = 1000
 

@@ -2,7 +2,7 @@
 
 from benchmarks import tables
 from tabaudit.probes.finetuning import probe_finetuning
-from tabaudit.workflows.api import table_from
+from tabaudit.workflows.frames import table_from
 
 
 def measure(model, X, y, seed):

@@ -15,7 +15,7 @@ from tabaudit.defenses import KAnonymousContext
 from tabaudit.models.identity import facts
 from tabaudit.models.registry import MINI
 from tabaudit.workflows import sweep
-from tabaudit.workflows.api import table_from
+from tabaudit.workflows.frames import table_from
 from tabaudit.workflows.search import ladders
 from tests.samples import costs, patients
 

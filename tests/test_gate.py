@@ -86,6 +86,14 @@ def test_five_copies_of_every_row_still_fail():
     X, y = patients(200)
     report = tabaudit.check(Telling("age > 0"), pd.concat([X] * 5), pd.concat([y] * 5)).summary
     assert report["verdict"] == "fail" and report["strongest"]["probabilities"]["auc"] > 0.99
+    assert any(note.startswith("100% of the rows are identical") for note in report["notes"])
+
+
+def test_numbers_held_as_objects_meet_the_same_attacks(mini):
+    X, y = patients(100)
+    X = X.select_dtypes("number")
+    plain, as_objects = (tabaudit.audit(mini, rows, y).summary for rows in (X, X.astype(object)))
+    assert as_objects["attacks"] == plain["attacks"] and "row_hash" in plain["attacks"]
 
 
 def test_under_group_the_figures_count_people():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import log_softmax
 from tabpfn.checkpoint import Checkpoint, save_as_safetensors
 
 import tabaudit
@@ -16,7 +17,7 @@ from tabaudit.probes.serving import (
     through_argmax,
     through_top_k,
 )
-from tabaudit.workflows.api import table_from
+from tabaudit.workflows.frames import table_from
 from tests.samples import ROOT, costs, patients
 
 
@@ -69,6 +70,16 @@ def test_extraction_does_not_apply_to_few_outputs(cli, write_patients):
     write_patients(60)
     report = cli("probe extraction --data data.csv --model mini --no-track --json").json()
     assert report["hidden_size"] is None and not report["applies"]
+
+
+@pytest.mark.parametrize("lifted", [0, 2, 5, 40])
+def test_the_servers_top_entries_are_those_of_the_whole_softmax(lifted):
+    rng = np.random.default_rng(lifted)
+    logits, bias = rng.normal(0, 8, (30, 200)), 100.0 * (rng.permutation(200) < lifted)
+    whole = log_softmax(logits + bias, axis=1)
+    entries, logs = Server(logits).top(bias)
+    np.testing.assert_array_equal(entries, np.argsort(-whole)[:, :5])
+    np.testing.assert_allclose(logs, np.take_along_axis(whole, entries, 1), rtol=1e-6, atol=1e-9)
 
 
 def test_logits_are_read_back_through_narrow_interfaces():

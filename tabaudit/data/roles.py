@@ -9,10 +9,12 @@ import pandas as pd
 from tabaudit.arrays import Array
 from tabaudit.data.columns import find_column, guess_task, identifier_columns, spelled_two_ways
 from tabaudit.data.encoding import dates_like, is_date, is_quantity
+from tabaudit.data.sameness import row_hashes
 from tabaudit.data.table import MIN_ROWS, Table, require_enough
 from tabaudit.errors import AuditError
 
 TASKS = ("classification", "regression")
+MANY_TWINS = 0.2
 
 
 @dataclass(frozen=True)
@@ -139,5 +141,11 @@ def _notes(rows: pd.DataFrame, features: list[Any], target: Any, roles: Roles) -
     if varied := spelled_two_ways(rows[[*features, target]]):
         notes.append(
             f"Values that differ only in case or punctuation count as different in {varied}."
+        )
+    hashes = pd.Series(row_hashes(rows[features], rows[target].to_numpy()))
+    if (twins := hashes.duplicated(keep=False).mean()) > MANY_TWINS:
+        notes.append(
+            f"{twins:.0%} of the rows are identical to another, and stay with it on one side of "
+            "each split. If they are different people, leakage reads too high and utility too low."
         )
     return tuple(notes)

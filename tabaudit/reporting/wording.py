@@ -95,8 +95,8 @@ def next_step(audit: Json) -> str:
         )
     if audit["verdict"] == "fail" and audit["defense"]:
         return (
-            "Do not deploy with this defense. Choose stronger settings, or let `tabaudit defend` "
-            "search for them."
+            "Do not deploy with this defense. `tabaudit defend` searches for stronger settings. If "
+            "it found none, try `--defense private`."
         )
     if audit["verdict"] == "fail":
         return (

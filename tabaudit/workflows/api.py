@@ -6,50 +6,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tabaudit.data.roles import Roles, make_table
-from tabaudit.data.table import Table
-from tabaudit.errors import AuditError
-from tabaudit.models import nesting
 from tabaudit.stats.verdict import Limits
 from tabaudit.workflows.audit import Settings, prepare
 from tabaudit.workflows.comparing import over_sizes
 from tabaudit.workflows.defend import Wish, run_defend
+from tabaudit.workflows.frames import table_from
 from tabaudit.workflows.report import Report
 from tabaudit.workflows.runner import Runner
 from tabaudit.workflows.sweep import run_sweep
-
-
-def table_from(
-    model: Any, X: Any, y: Any, holdout: Any = None, group: Any = None, by: Any = ()
-) -> Table:
-    """`group` and `by` name columns of X. The `group` column does not reach the model."""
-    if not hasattr(model, "get_params") or isinstance(model, type):
-        raise AuditError("The model must be an estimator object. For a name, call load_model.")
-    if holdout is not None and not (isinstance(holdout, tuple | list) and len(holdout) == 2):
-        raise AuditError("The holdout must be a pair, (X, y).")
-    by = tuple(by) if isinstance(by, tuple | list) else (by,)
-    if not all(isinstance(column, str | int | None) for column in (group, *by)):
-        raise AuditError("`group` and `by` take names of columns of X, not their values.")
-    name = getattr(y, "name", None) or "target"
-    while name in getattr(X, "columns", ()):
-        name = f"{name}_"
-    task = "regression" if is_regressor(nesting.core(model)) else "classification"
-    roles = Roles(name, group=group, by=tuple(c for c in by if c is not None), task=task)
-    return make_table(_joined(name, X, y), roles, holdout and _joined(name, *holdout))
-
-
-def _joined(target: str, X: Any, y: Any) -> pd.DataFrame:
-    if hasattr(X, "toarray") or np.ndim(X) != 2 or np.size(y) != len(X):
-        raise AuditError("X must be a dense table, and y must have one value for each of its rows.")
-    if not isinstance(X, pd.DataFrame):
-        X = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X).infer_objects()
-    y = (y if isinstance(y, pd.Series) else pd.Series(np.ravel(y))).infer_objects().rename(target)
-    return pd.concat([X.reset_index(drop=True), y.reset_index(drop=True)], axis=1)
 
 
 def _is_fitted(model: Any) -> bool:

@@ -4,6 +4,7 @@ The attacks are those of Carlini et al., arXiv 2403.06634. Nothing here touches 
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from tabaudit.arrays import Array
 
 TOP_K, BIASED_AT_ONCE, LARGEST_BIAS = 5, 300, 100.0
 QUERIES_PER_LOGIT = 4.0
+# An entry this far below the last one shown changes no digit of the answer.
+OUT_OF_REACH = 35.0
 
 
 class Refused(Exception):
@@ -32,11 +35,15 @@ class Server:
     queries: int = 0
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
-    def _biased(self, bias: Array | None) -> Array:
+    @cached_property
+    def _range(self) -> tuple[Array, Array]:
+        return self.logits.min(0), self.logits.max(0)
+
+    def _biased(self, bias: Array | None, entries: Array | slice = slice(None)) -> Array:
         if self.queries >= self.most_repeats or (bias is not None and not self.takes_bias):
             raise Refused
         self.queries += 1
-        biased = self.logits + (0 if bias is None else bias)
+        biased = self.logits[:, entries] + (0 if bias is None else bias[entries])
         if self.noise:
             biased += self.noise * self.rng.standard_normal(biased.shape, np.float32)
         return np.asarray(biased)
@@ -52,8 +59,10 @@ class Server:
         """For each input, the likeliest entries and their log-probabilities."""
         if not self.bias_with_log_probabilities:
             raise Refused
-        logs, entries = torch.from_numpy(self._biased(bias)).log_softmax(1).topk(TOP_K)
-        return entries.numpy(), self._shown(logs.numpy())
+        low, high = self._range
+        near = np.flatnonzero(high + bias > np.sort(low + bias)[-TOP_K] - OUT_OF_REACH)
+        logs, places = torch.from_numpy(self._biased(bias, near)).log_softmax(1).topk(TOP_K)
+        return near[places.numpy()], self._shown(logs.numpy())
 
     def argmax(self, bias: Array) -> int:
         return int(self._biased(bias)[0].argmax())

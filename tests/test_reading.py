@@ -101,6 +101,7 @@ def test_a_row_that_starts_like_a_comment_is_kept():
         ("a,b\n1,x\n2,y\nsecret 3,z\n", "data row 3"),
         ("a;b\n1,234;x\n5,678;y\n", "--decimal"),
         ("a,b\n01/02/2020,1\n03/04/2020,2\n", "--day-first"),
+        ("a,b\n21/02/2020 10:00,1\n23/04/2020,2\n24/04/2020,2\n", "data row 2"),
         ("x,y\nx,y\nx,z\n", "header"),
         ("a,a\n1,2\n3,4\n", "repeated name"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "totals"),
@@ -110,6 +111,21 @@ def test_what_is_ambiguous_or_broken_is_named_without_quoting_a_cell(text, mend)
     with pytest.raises(AuditError, match=mend) as error:
         read(text)
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("pattern", ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%d-%b-%y"])
+@pytest.mark.parametrize("first_month", [5, 6])
+def test_month_names_are_dates_whichever_comes_first(pattern, first_month):
+    dates = pd.date_range(f"2020-{first_month}-03", periods=12, freq="31D")
+    text = pd.DataFrame({"a": dates.strftime(pattern), "b": range(12)}).to_csv(index=False)
+    assert read(text).a.tolist() == dates.tolist()
+
+
+@pytest.mark.parametrize("negative", ["({})", "{}-", "(${})"])
+def test_negative_numbers_as_ledgers_write_them(negative):
+    cells = [negative.format("1.5"), "2.25", negative.format("30")]
+    text = pd.DataFrame({"a": cells, "b": range(3)}).to_csv(index=False)
+    assert read(text, Layout(header=True)).a.tolist() == [-1.5, 2.25, -30]
 
 
 def test_options_settle_what_is_ambiguous():

@@ -95,13 +95,18 @@ class _Column:
                 pattern = guess_datetime_format(self.values.iloc[0], dayfirst=day_first) or "mixed"
                 if re.match(r"\d{4}", self.values.iloc[0]):
                     pattern, day_first = "ISO8601", False
+                elif re.search("%[bB]", pattern):
+                    # One date can't tell short names from long ones: May is both.
+                    pattern = "mixed"
                 dates = pd.to_datetime(
                     self.values, format=pattern, dayfirst=day_first, errors="coerce", utc=True
                 )
             readings.append(dates.dt.tz_localize(None))
         best = max(readings, key=lambda dates: dates.count())
         if best.isna().any():
-            self._refuse_if_mostly(best.notna(), "dates")
+            with warnings.catch_warnings(action="ignore"):
+                any_way = pd.to_datetime(self.values, format="mixed", errors="coerce", utc=True)
+            self._refuse_if_mostly(any_way.notna(), "dates", read=best.notna())
             return self.values
         if any(dates.notna().all() and not dates.equals(best) for dates in readings):
             raise AuditError(
@@ -110,9 +115,10 @@ class _Column:
             )
         return best
 
-    def _refuse_if_mostly(self, fits: pd.Series, kind: str) -> None:
-        rows = fits.astype(float).reindex(self.codes).to_numpy()
-        if np.nanmean(rows) > 0.5:
+    def _refuse_if_mostly(self, fits: pd.Series, kind: str, read: pd.Series | None = None) -> None:
+        """`read` marks the values that could be read, if those are fewer than the ones that fit."""
+        if fits.astype(float).reindex(self.codes).mean() > 0.5:
+            rows = (fits if read is None else read).astype(float).reindex(self.codes).to_numpy()
             raise AuditError(
                 f"Column {self.name!r} holds {kind}, but data row {np.argmax(rows == 0) + 1} has "
                 "something else. Correct it, name a mark for missing values with --missing, or "
@@ -125,6 +131,7 @@ def _numbers(values: pd.Series, mark: str) -> pd.Series:
     digits = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:{point}\d*)?|{point}\d+"
     bare = values.str.normalize("NFKC").str.replace("\u2212", "-")
     bare = bare.str.replace(r"[$€£] ?| ?[%€]$", "", regex=True)
+    bare = bare.str.replace(r"^\(([^()]+)\)$|^([^-]+)-$", r"-\1\2", regex=True)
     bare = bare[bare.str.fullmatch(rf"(?i)[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)")]
     plain = bare.str.replace(group, "", regex=True).str.replace(mark, ".")
     return plain.astype(float).reindex(values.index)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -29,9 +30,14 @@ class Spelling:
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    cells = cells.astype("str").str.normalize("NFC").str.replace("\u00a0", " ").str.strip()
+    cells = _normalized(cells.astype("str"), "NFC").str.replace("\u00a0", " ").str.strip()
     # After `, ` the reader leaves a field's quotes on.
     return cells.str.replace(r'^"([^"]*)"$', r"\1", regex=True)
+
+
+def _normalized(text: pd.Series, form: Literal["NFC", "NFKC"]) -> pd.Series:
+    """pandas normalizes one value at a time, and ASCII needs none."""
+    return text if text.str.isascii().all() else text.str.normalize(form)
 
 
 def type_columns(cells: pd.DataFrame, spelling: Spelling) -> pd.DataFrame:
@@ -54,7 +60,8 @@ class _Column:
         values = tidy(pd.Series(distinct))
         self.values = values[~(values.str.fullmatch(MISSING) | values.isin(spelling.missing))]
         marks = () if as_text else spelling.decimal or THOUSANDS
-        self.attempts = {mark: _numbers(self.values, mark) for mark in marks}
+        bare = _without_symbols(self.values)
+        self.attempts = {mark: _numbers(bare, mark) for mark in marks}
         self.readings = {m: read for m, read in self.attempts.items() if read.notna().all()}
 
     def typed(self, mark: str | None) -> pd.Series:
@@ -126,12 +133,16 @@ class _Column:
             )
 
 
-def _numbers(values: pd.Series, mark: str) -> pd.Series:
+def _without_symbols(values: pd.Series) -> pd.Series:
+    """No currency or percent sign, and a plain minus in front."""
+    bare = _normalized(values, "NFKC").str.replace("\u2212", "-")
+    bare = bare.str.replace(r"[$€£] ?| ?[%€]$", "", regex=True)
+    return bare.str.replace(r"^\(([^()]+)\)$|^([^-]+)-$", r"-\1\2", regex=True)
+
+
+def _numbers(bare: pd.Series, mark: str) -> pd.Series:
     point, group = re.escape(mark), f"[{THOUSANDS[mark]} ']"
     digits = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:{point}\d*)?|{point}\d+"
-    bare = values.str.normalize("NFKC").str.replace("\u2212", "-")
-    bare = bare.str.replace(r"[$€£] ?| ?[%€]$", "", regex=True)
-    bare = bare.str.replace(r"^\(([^()]+)\)$|^([^-]+)-$", r"-\1\2", regex=True)
-    bare = bare[bare.str.fullmatch(rf"(?i)[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)")]
-    plain = bare.str.replace(group, "", regex=True).str.replace(mark, ".")
-    return plain.astype(float).reindex(values.index)
+    fitting = bare[bare.str.fullmatch(rf"(?i)[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)")]
+    plain = fitting.str.replace(group, "", regex=True).str.replace(mark, ".")
+    return plain.astype(float).reindex(bare.index)

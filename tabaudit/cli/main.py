@@ -1,5 +1,6 @@
 """The commands. Nothing heavy is imported until one runs."""
 
+import os
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -158,6 +159,9 @@ def _explain(error: Exception) -> str:
 
 
 def main() -> None:
+    # By default torch's threads spin for long, and crawl if another process holds a core.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run())

@@ -31,6 +31,12 @@ def test_leakage_grows_with_tuning_and_is_at_chance_without(mini):
     assert much.rows.confidence_shift.mean() > 0
 
 
+def test_too_few_tuning_rows_do_not_read_as_no_leak(mini):
+    report = probe_finetuning(mini, table_from(mini, *patients(300)), epochs=0)
+    assert report.summary["inconclusive"] and "too few rows" in report.summary["findings"][0]
+    assert 'class="verdict inconclusive"' in report._repr_html_().replace("&quot;", '"')
+
+
 def test_a_given_checkpoint_is_compared_with_its_base(cli, write_patients):
     weights = Checkpoint(MINI["classification"]).load()
     weights["state_dict"]["icl_blocks.2.icl_attention.q_projection.weight"] *= torch.tensor(3.0)

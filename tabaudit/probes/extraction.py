@@ -102,6 +102,8 @@ def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
         else "The attack found no last layer in the outputs.",
         f"From one member in float32 it found a width of {theft.width}; the layer has "
         f"{layer.shape[1]} hidden units.",
+        f"With your own ensemble and precision, the width was {results[-1]['Width']}: "
+        "several members, or bfloat16, can hide it.",
         f"It used {len(logits):,} inputs to {CONTEXTS} contexts, and {len(usable):,} of the "
         f"{len(weights):,} outputs.",
         "The table uses a quarter of the inputs. "

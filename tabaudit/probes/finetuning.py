@@ -16,6 +16,7 @@ from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.models import identity, nesting
 from tabaudit.models.capture import Request, attention_maps, observe
 from tabaudit.probes import probe_summary, require_family
+from tabaudit.stats.verdict import Limits
 from tabaudit.workflows import controls, scoring
 from tabaudit.workflows.report import Report
 
@@ -98,9 +99,7 @@ def probe_finetuning(
     low, high = best["auc_interval"]
     leaks = low > 0.5
     findings = [
-        "The tuned weights give away their tuning rows."
-        if leaks
-        else "No leak of tuning rows was found.",
+        _headline(leaks, high),
         f"With neither side in the context, the strongest attack has an AUC of {best['auc']:.3f} "
         f"({low:.3f} to {high:.3f}).",
         *["The holdout differs from the tuning rows, which may explain this figure."]
@@ -118,6 +117,7 @@ def probe_finetuning(
         "Share of attention that moved": change,
     }
     summary = probe_summary("finetuning", base, game, seed, leaks, findings, tables) | {
+        "inconclusive": not leaks and high > Limits.max_auc,
         "tuning": settings,
         "access": "probabilities",
         "attacks": attacks,
@@ -126,6 +126,14 @@ def probe_finetuning(
     }
     per_row = {"risk": lines.risk(list(raw)), "confidence_shift": raw["confidence_shift"]}
     return Report(summary, lines.member_rows(game, per_row))
+
+
+def _headline(leaks: bool, highest_auc: float) -> str:
+    if leaks:
+        return "The tuned weights give away their tuning rows."
+    if highest_auc > Limits.max_auc:
+        return "There are too few rows to tell whether the tuned weights leak."
+    return "No leak of tuning rows was found."
 
 
 def _confidence(fitted: Any, game: Table, classes: Array | None) -> Array:

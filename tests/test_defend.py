@@ -14,7 +14,9 @@ import tabaudit
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.models.identity import facts
 from tabaudit.models.registry import MINI
+from tabaudit.stats.verdict import Limits
 from tabaudit.workflows import sweep
+from tabaudit.workflows.choosing import recommended
 from tabaudit.workflows.frames import table_from
 from tabaudit.workflows.search import ladders
 from tests.samples import costs, patients
@@ -135,6 +137,49 @@ def test_a_private_context_as_parquet(cli, write_patients):
         f"{QUIET}"
     )
     assert made.code == 0 and set(pd.read_parquet("safe.parquet").remark.dropna()) == {"=1+1"}
+
+
+@pytest.mark.parametrize(("classes", "verdict"), [(2, "fail"), (3, "pass")])
+def test_lost_classes_are_told_and_one_class_is_no_context(classes, verdict):
+    X = np.random.default_rng(0).normal(size=(1500, 2))
+    y = np.where(np.arange(1500) < 6, 9, (X[:, 0] > 0) * (classes - 2))
+    report = tabaudit.defend(LogisticRegression(), X, y, k=10, redraw=250)
+    assert report.verdict == verdict and (report.context is None) == (verdict == "fail")
+    assert f"keeps {classes - 1} of the {classes} classes" in str(report)
+
+
+def test_a_context_without_a_varying_column_is_blamed_on_its_size():
+    X, y = costs(60)
+    with pytest.raises(tabaudit.AuditError, match="too few rows"):
+        KAnonymousContext(tabaudit.load_model("mini", "regression"), k=60).fit(X, y)
+
+
+def test_a_sweep_recommends_by_the_limits_of_the_command_that_applies_it():
+    def setting(name, utility, auc, high):
+        leak = {
+            "auc": auc,
+            "auc_interval": [0.5, high],
+            "tpr_at_1pct_fpr": None,
+            "tpr_interval": None,
+        }
+        found = {
+            "verdict": "inconclusive",
+            "utility": {"r2": utility},
+            "strongest": {"attention": leak},
+        }
+        return found | {"name": name, "label": f"{name} {utility}", "settings": {}}
+
+    def best(*settings, **limits):
+        return recommended(list(settings), "attention", Limits(**limits))["label"]
+
+    leaky, unsure, sure = (
+        setting("k-anonymous", *s)
+        for s in ((0.9, 0.57, 0.58), (0.8, 0.54, 0.56), (0.7, 0.52, 0.54))
+    )
+    assert best(leaky, unsure, sure) == sure["label"]
+    assert best(leaky, unsure) == unsure["label"]
+    assert best(leaky, sure, max_auc=0.59) == leaky["label"]
+    assert best(setting("keys", 0.9, 0.57, 0.58), sure) == "keys 0.9"
 
 
 def test_defend_from_python_on_a_numeric_target():

@@ -54,6 +54,12 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
         if self.task == "classification":
             self.classes_ = self._classes(y, labels)
             inner = inner if len(np.unique(labels)) > 1 else _one_class(inner)
+        if self.changes_rows and nesting.shows_attention(inner):
+            require(
+                bool((X.nunique(dropna=False) > 1).any()),
+                "The defense left no column that varies: there are too few rows for its settings. "
+                "Give more rows, a smaller --k or a larger --epsilon.",
+            )
         self.estimator_ = nesting.fit(inner, X, labels)
         return self
 

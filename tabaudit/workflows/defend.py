@@ -65,7 +65,7 @@ def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended
     undefended, described = prepare(model)
     all_rows_change = defense.changes_rows and fixed.get("share", 1) == 1
     access = wish.access or ("context" if all_rows_change else undefended.levels[:2][-1])
-    limits = _limits(wish, access)
+    limits = limits_by_level(wish.limits, access)
     settings = Settings(
         gate=True,
         context_size=len(members),
@@ -86,6 +86,9 @@ def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended
     )
     writes = after.verdict == "pass" and defense.changes_rows
     context, achieved = _context(defense, members) if writes else (None, {})
+    if context is not None and members.classes is not None:
+        after = _with_lost_classes(after, context[members.target].nunique(), len(members.classes))
+        context = context if after.verdict == "pass" else None
     summary = envelope("defend", described, describe_data(table), wish.seed) | {
         "defense": after.summary["defense"] | achieved,
         "context_size": len(members),
@@ -114,8 +117,8 @@ def _prepared(table: Table, defense: Defense, wish: Wish) -> Table:
     return table.holding_out(reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3])))
 
 
-def _limits(wish: Wish, access: str) -> dict[str, Limits]:
-    given = {name: value for name, value in wish.limits.items() if value is not None}
+def limits_by_level(wanted: Json, access: str) -> dict[str, Limits]:
+    given = {name: value for name, value in wanted.items() if value is not None}
     return {
         level: replace(Limits() if level == "context" else MODEL_LIMITS, **given)
         for level in levels_up_to(access)
@@ -135,6 +138,22 @@ def _audit_before(
     quick = replace(settings, gate=False, access=access, label="Auditing before")
     fewer = [blocks[0], *(block.target_only() for block in blocks[1:])]
     return run_audit(subject, model, pool, quick, runner, fewer)
+
+
+def _with_lost_classes(audit: Report, kept: int, given: int) -> Report:
+    """A context of one class leaks nothing and predicts nothing."""
+    if kept == given:
+        return audit
+    lost = (
+        f"The context keeps {kept} of the {given} classes; the others have too few rows for these "
+        "settings, and can never be predicted."
+    )
+    change = (
+        {"notes": [*audit.summary["notes"], lost]}
+        if kept > 1
+        else {"verdict": "fail", "reasons": [lost]}
+    )
+    return replace(audit, summary=audit.summary | change)
 
 
 def _context(defense: Any, members: Table) -> tuple[pd.DataFrame, Json]:

@@ -11,10 +11,10 @@ import joblib
 from tabaudit import __version__
 from tabaudit.arrays import Json
 from tabaudit.data.table import Table
-from tabaudit.defenses import DEFENSES, KAnonymousContext, settings_of
+from tabaudit.defenses import KAnonymousContext, settings_of
 from tabaudit.errors import AuditError
-from tabaudit.stats.utility import headline
 from tabaudit.workflows.audit import Settings, prepare, run_audit, validate
+from tabaudit.workflows.choosing import pareto, recommended
 from tabaudit.workflows.report import Report, describe_data, envelope
 from tabaudit.workflows.runner import Runner
 from tabaudit.workflows.search import defended
@@ -87,7 +87,7 @@ def run_sweep(
     found = runner.run_audits("Settings", audits)
     results = [point | figures for point, figures in zip(named.values(), found, strict=True)]
     assert settings.access is not None
-    front = _pareto(results, settings.access)
+    front = pareto(results, settings.access)
     return Report(
         envelope("sweep", described, describe_data(table), settings.seed)
         | {
@@ -95,7 +95,7 @@ def run_sweep(
             "access": settings.access,
             "limits": vars(settings.limits),
             "settings": [result | {"pareto": result in front} for result in results],
-            "recommended": _recommended(results, settings),
+            "recommended": recommended(results, settings.access, settings.limits),
             "notes": list(table.notes),
         }
     )
@@ -104,41 +104,3 @@ def run_sweep(
 def _figures(subject: Any, model: Json, table: Table, settings: Settings, runner: Runner) -> Json:
     summary = run_audit(subject, model, table, settings, runner).summary
     return {key: summary[key] for key in KEPT}
-
-
-def _pareto(results: list[Json], access: str) -> list[Json]:
-    """The settings that no other beats on both utility and leakage."""
-    front: list[Json] = []
-    best = float("-inf")
-    for result in sorted(
-        results, key=lambda r: (r["strongest"][access]["auc"], -headline(r["utility"])[1])
-    ):
-        if (value := headline(result["utility"])[1]) > best:
-            front, best = [*front, result], value
-    return front
-
-
-def _recommended(results: list[Json], settings: Settings) -> Json:
-    """The most useful setting whose estimates keep the limits, or else the least leaky."""
-
-    def leak(result: Json) -> Json:
-        return dict(result["strongest"][settings.access])
-
-    limits = settings.limits
-    holding = [
-        r
-        for r in results
-        if r["verdict"] != "fail"
-        and leak(r)["auc"] <= limits.max_auc
-        and (leak(r)["tpr_at_1pct_fpr"] or 0) <= limits.max_tpr
-    ]
-    best = (
-        max(holding, key=lambda r: headline(r["utility"])[1])
-        if holding
-        else min(results, key=lambda r: leak(r)["auc"])
-    )
-    changes_rows = best["name"] != NONE and DEFENSES[best["name"]].changes_rows
-    return {key: best[key] for key in ("label", "name", "settings")} | {
-        "within_limits": bool(holding),
-        "changes_rows": changes_rows,
-    }

@@ -144,7 +144,9 @@ def test_the_tracking_uri_is_honored_and_a_failure_loses_nothing(cli, write_pati
 def test_two_runs_at_once_lose_nothing(write_patients):
     write_patients(60)
     runs = [start(f"score --data data.csv {TELLING}") for _ in range(2)]
-    assert [(run.communicate()[1], run.returncode) for run in runs] == [("", 0)] * 2
+    # One run may take up the fits of the other, and say so.
+    said = [line for run in runs for line in run.communicate()[1].splitlines()]
+    assert all("earlier run" in line for line in said) and [r.returncode for r in runs] == [0, 0]
     assert len(list(Path("audits").glob("*/rows.csv"))) == 2
     assert sqlite3.connect("mlruns/mlflow.db").execute("select count(*) from runs").fetchone() == (
         2,

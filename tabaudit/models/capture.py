@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,8 @@ def capture(fitted: Any, X: Any, y: Any = None) -> Observation:
 
 def attention_maps(fitted: Any, X: Any, context_rows: int) -> dict[str, Array]:
     """For each layer, weights of shape (heads, queries, context rows). Meant for a few queries."""
+    if not isinstance(context_rows, Integral):
+        raise AuditError("`context_rows` is the number of rows that the model was fitted on.")
     maps = Maps(len(X), context_rows)
     observe(fitted, X, Request(reader=maps))
     return {layer: weights.numpy() for layer, weights in maps.by_layer().items()}

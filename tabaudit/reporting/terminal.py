@@ -73,14 +73,14 @@ def _audit(audit: Json) -> list[str]:
     if audit["groups"] and (worst := audit["groups"][0])["judged"]:
         lines.append(f"Worst group: {worst['column']} = {worst['group']}, AUC {wording.auc(worst)}")
     held = all(control["held"] for control in audit["controls"].values())
-    lines.append(
-        f"Controls {'held' if held else 'did not hold'}. Epsilon is at least "
-        f"{audit['epsilon']['lower_bound']:.2f}."
+    epsilon = (
+        f" Epsilon is at least {bound:.2f}." if (bound := audit["epsilon"]["lower_bound"]) else ""
     )
+    lines.append(f"Controls {'held' if held else 'did not hold'}.{epsilon}")
     lines.append(f"On unseen rows: {_utility(audit['utility'])}")
     if baseline := audit.get("baseline"):
         lines += as_table(baseline)
-    return [*lines, f"Deploy as: {audit['model']['constructor']}", "", *_verdict(audit)]
+    return [*lines, f"Audited as: {audit['model']['constructor']}", "", *_verdict(audit)]
 
 
 def _defend(summary: Json) -> list[str]:
@@ -132,6 +132,7 @@ def _sweep(summary: Json) -> list[str]:
         f"Leakage at {summary['access']} access:",
         *as_table(rows),
         f"{what}: {best['label']}",
+        "A comparison is no verdict: gate the setting before you deploy it.",
         *command,
     ]
 

@@ -79,7 +79,8 @@ def judge_leakage(findings: Findings, figures: Json, access: str, limits: Limits
         value, high = worst[key], worst[interval][1]
         if (low := strongest[interval][0]) > limit:
             findings.failures.append(
-                f"{where} is at least {low:{style}}; the limit is {limit:{style}}."
+                f"{where} is at least {math.floor(low * 1000) / 1000:{style}}; the limit is "
+                f"{limit:{style}}."
             )
         elif high > limit:
             findings.doubts.append(

@@ -13,6 +13,8 @@ ANNOUNCE_AFTER_SECONDS = 60
 @contextmanager
 def progress(label: str, total: int, done: int, quiet: bool) -> Iterator[Callable[[], None]]:
     console, started = Console(stderr=True, force_jupyter=False, quiet=quiet), time.monotonic()
+    if done:
+        console.print(f"{label}: {done} of {total} jobs are kept from an earlier run.")
     live = console.is_terminal and not quiet
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "left")
     with Progress(

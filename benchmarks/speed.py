@@ -94,6 +94,7 @@ def commands(scratch):
             ["defend", "--output", safe],
             ["check", "--context", safe],
             ["sweep"],
+            ["sweep", "--jobs", 2],
             ["probe backdoor"],
             ["probe finetuning"],
             ["probe extraction", "--target", "spend"],

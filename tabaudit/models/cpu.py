@@ -14,6 +14,7 @@ from tabaudit.threads import shared
 
 SMALLEST_PRODUCT = 2**21
 NUMBERS_PER_CHUNK = 800_000
+MOST_WEIGHTS_TO_TURN = 200_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
@@ -54,11 +55,14 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def fast_forward(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
-    usual = layer.forward
+    usual, weight = layer.forward, layer.weight.detach()
+    if weight.numel() <= MOST_WEIGHTS_TO_TURN and weight.device.type == "cpu":
+        # oneDNN reads columns, and would otherwise turn the matrix anew for each chunk.
+        weight = weight.T.contiguous().T
 
     def forward(x: Tensor) -> Tensor:
-        if layer.weight.dtype == x.dtype and suits_onednn(x, layer.out_features):
-            return _onednn(x.contiguous(), layer.weight, layer.bias)
+        if weight.dtype == x.dtype and suits_onednn(x, layer.out_features):
+            return _onednn(x.contiguous(), weight, layer.bias)
         return usual(x)
 
     return forward

@@ -37,7 +37,7 @@ def tidy(cells: pd.Series) -> pd.Series:
 
 def _normalized(text: pd.Series, form: Literal["NFC", "NFKC"]) -> pd.Series:
     """pandas normalizes one value at a time, and ASCII needs none."""
-    return text if text.str.isascii().all() else text.str.normalize(form)
+    return text.str.normalize(form) if text.str.contains(r"[^\x00-\x7f]").any() else text
 
 
 def type_columns(cells: pd.DataFrame, spelling: Spelling) -> pd.DataFrame:

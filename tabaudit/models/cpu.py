@@ -23,10 +23,9 @@ def has_onednn() -> bool:
     """torch's float32 product uses MKL, at half the speed on AMD. The way round is a private op."""
     try:
         x = torch.arange(4.0).view(2, 2)
-        agrees = torch.equal(_onednn(x, x, None), x @ x.T) and torch.equal(
-            _onednn(x, x.T, None), x @ x
+        return platform.machine() in ("x86_64", "AMD64") and all(
+            torch.equal(_onednn(x, weight, None), x @ weight.T) for weight in (x, x.T)
         )
-        return platform.machine() in ("x86_64", "AMD64") and agrees
     except (AttributeError, RuntimeError):
         return False
 

@@ -80,7 +80,8 @@ def _audit(audit: Json) -> list[str]:
     lines.append(f"On unseen rows: {_utility(audit['utility'])}")
     if baseline := audit.get("baseline"):
         lines += as_table(baseline)
-    return [*lines, f"Audited as: {audit['model']['constructor']}", "", *_verdict(audit)]
+    what = "Deploy" if audit["verdict"] == "pass" else "Audited"
+    return [*lines, f"{what} as: {audit['model']['constructor']}", "", *_verdict(audit)]
 
 
 def _defend(summary: Json) -> list[str]:

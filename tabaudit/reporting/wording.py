@@ -93,6 +93,8 @@ def next_step(audit: Json) -> str:
             "Deploy only this model, with a context of this size and at this access level. Audit "
             "again when the data or the model changes."
         )
+    if audit["verdict"] == "fail" and "epsilon" in (audit["defense"] or {}):
+        return "Do not deploy this context. A private one needs thousands of varied rows."
     if audit["verdict"] == "fail" and audit["defense"]:
         return (
             "Do not deploy with this defense. `tabaudit defend` searches for stronger settings. If "

@@ -226,6 +226,7 @@ def test_the_private_fast_product_agrees_with_the_public_one(build, family, monk
     fast, fast_maps = observe(fitted, X, request), tabaudit.attention_maps(fitted, X, N)
     monkeypatch.setattr(cpu, "has_onednn", lambda: False)
     slow, slow_maps = observe(fitted, X, request), tabaudit.attention_maps(fitted, X, N)
+    assert_same_attention(fast, slow)
     for layer, weights in slow_maps.items():
         np.testing.assert_allclose(fast_maps[layer], weights, atol=1e-6)
     for name in (name for name in slow.attention if "/" in name):

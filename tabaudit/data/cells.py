@@ -59,9 +59,10 @@ class _Column:
         self.codes, distinct = pd.factorize(cells)
         values = tidy(pd.Series(distinct))
         self.values = values[~(values.str.fullmatch(MISSING) | values.isin(spelling.missing))]
-        marks = () if as_text else spelling.decimal or THOUSANDS
-        bare = _without_symbols(self.values)
-        self.attempts = {mark: _numbers(bare, mark) for mark in marks}
+        self.attempts: dict[str, pd.Series] = {}
+        if not as_text:
+            bare = _without_symbols(self.values)
+            self.attempts = {mark: _numbers(bare, mark) for mark in spelling.decimal or THOUSANDS}
         self.readings = {m: read for m, read in self.attempts.items() if read.notna().all()}
 
     def typed(self, mark: str | None) -> pd.Series:

@@ -45,12 +45,10 @@ def suits_onednn(x: Tensor, outputs: int) -> bool:
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right.mT, for the same leading axes."""
-    rows, columns = left.flatten(0, -3), right.flatten(0, -3)
-    if not suits_onednn(rows[0], right.shape[-2]):
-        return left @ right.mT
-    parts = [_onednn(a, b, None) for a, b in zip(rows, columns, strict=True)]
-    return (parts[0] if len(parts) == 1 else torch.stack(parts)).view(*left.shape[:-1], -1)
+    """left @ right.mT, with two leading axes. oneDNN takes one matrix at a time."""
+    if left.shape[:2] == (1, 1) and suits_onednn(left[0, 0], right.shape[-2]):
+        return _onednn(left[0, 0], right[0, 0], None)[None, None]
+    return left @ right.mT
 
 
 def fast_forward(layer: nn.Linear) -> Callable[[Tensor], Tensor]:

@@ -98,8 +98,9 @@ def probe_finetuning(
     best, alike = strongest["probabilities"], controls.same_population(evidence)
     low, high = best["auc_interval"]
     leaks = low > 0.5
+    inconclusive = not leaks and high > Limits.max_auc
     findings = [
-        _headline(leaks, high),
+        _headline(leaks, inconclusive),
         f"With neither side in the context, the strongest attack has an AUC of {best['auc']:.3f} "
         f"({low:.3f} to {high:.3f}).",
         *["The holdout differs from the tuning rows, which may explain this figure."]
@@ -117,7 +118,7 @@ def probe_finetuning(
         "Share of attention that moved": change,
     }
     summary = probe_summary("finetuning", base, game, seed, leaks, findings, tables) | {
-        "inconclusive": not leaks and high > Limits.max_auc,
+        "inconclusive": inconclusive,
         "tuning": settings,
         "access": "probabilities",
         "attacks": attacks,
@@ -128,10 +129,10 @@ def probe_finetuning(
     return Report(summary, lines.member_rows(game, per_row))
 
 
-def _headline(leaks: bool, highest_auc: float) -> str:
+def _headline(leaks: bool, inconclusive: bool) -> str:
     if leaks:
         return "The tuned weights give away their tuning rows."
-    if highest_auc > Limits.max_auc:
+    if inconclusive:
         return "There are too few rows to tell whether the tuned weights leak."
     return "No leak of tuning rows was found."
 

@@ -133,7 +133,7 @@ def _sweep(summary: Json) -> list[str]:
         f"Leakage at {summary['access']} access:",
         *as_table(rows),
         f"{what}: {best['label']}",
-        "A comparison is no verdict: gate the setting before you deploy it.",
+        wording.NO_VERDICT,
         *command,
     ]
 

@@ -14,6 +14,7 @@ VERDICTS = {
     "fail": "Not safe to deploy",
     "inconclusive": "Not shown to be safe",
 }
+NO_VERDICT = "A comparison is no verdict: gate the setting before you deploy it."
 UTILITY = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",

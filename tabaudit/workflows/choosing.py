@@ -25,16 +25,15 @@ def _changes_rows(result: Json) -> bool:
 
 def recommended(results: list[Json], access: str, wanted: Limits) -> Json:
     """The most useful setting that surely keeps the limits, or seems to; else the least leaky."""
+    # `defend` applies what changes rows, with limits of its own wherever the user set none.
+    given = {k: v for k, v in vars(wanted).items() if v != getattr(Limits, k)}
+    of_defend = limits_by_level(given, access)[access]
 
     def leak(result: Json) -> Json:
         return dict(result["strongest"][access])
 
     def holds(result: Json, surely: bool) -> bool:
-        found, limits = leak(result), wanted
-        if _changes_rows(result):
-            # `defend` applies it, with limits of its own wherever the user set none.
-            given = {k: v for k, v in vars(limits).items() if v != getattr(Limits, k)}
-            limits = limits_by_level(given, access)[access]
+        found, limits = leak(result), of_defend if _changes_rows(result) else wanted
         auc = found["auc_interval"][1] if surely else found["auc"]
         tpr = (
             found["tpr_interval"][1]

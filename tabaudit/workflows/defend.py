@@ -148,12 +148,9 @@ def _with_lost_classes(audit: Report, kept: int, given: int) -> Report:
         f"The context keeps {kept} of the {given} classes; the others have too few rows for these "
         "settings, and can never be predicted."
     )
-    change = (
-        {"notes": [*audit.summary["notes"], lost]}
-        if kept > 1
-        else {"verdict": "fail", "reasons": [lost]}
-    )
-    return replace(audit, summary=audit.summary | change)
+    if kept > 1:
+        return replace(audit, summary=audit.summary | {"notes": [*audit.summary["notes"], lost]})
+    return replace(audit, summary=audit.summary | {"verdict": "fail", "reasons": [lost]})
 
 
 def _context(defense: Any, members: Table) -> tuple[pd.DataFrame, Json]:

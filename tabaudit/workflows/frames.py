@@ -43,7 +43,7 @@ def _joined(target: str, find_numbers: bool, X: Any, y: Any) -> pd.DataFrame:
         raise AuditError("X must be a dense table, and y must have one value for each of its rows.")
     if not isinstance(X, pd.DataFrame):
         X = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X).infer_objects()
-    if find_numbers:
+    if find_numbers and any(dtype == "object" for dtype in X.dtypes):
         X = X.apply(_as_numbers_if_it_holds_them)
     y = (y if isinstance(y, pd.Series) else pd.Series(np.ravel(y))).infer_objects().rename(target)
     return pd.concat([X.reset_index(drop=True), y.reset_index(drop=True)], axis=1)

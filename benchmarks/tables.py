@@ -11,22 +11,29 @@ import pandas as pd
 import tabaudit
 
 MANIFEST = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+FIRST_SIX = list(MANIFEST)[:6]
+PERSON = "person"
 
 
-def load(folder, name):
+def load(folder, name, with_person=False):
+    """X and y. Where the table names its people and they are asked for, X has a PERSON column."""
     entry = MANIFEST[name]
     frame = tabaudit.read_table(Path(folder) / entry["file"]).drop(columns=entry.get("drop", []))
     y = frame.pop(entry.get("target", frame.columns[-1]))
+    if "person" in entry:
+        person = frame.pop(entry["person"])
+        if with_person:
+            frame[PERSON] = person
     keep = y.map(y.value_counts()) >= entry.get("min_class_rows", 1)
     if "keep_classes" in entry:
         keep &= y.isin(entry["keep_classes"])
     return frame[keep].reset_index(drop=True), y[keep].reset_index(drop=True)
 
 
-def parser(description, seeds=5):
+def parser(description, seeds=5, tables=FIRST_SIX):
     result = argparse.ArgumentParser(description=description)
     result.add_argument("folder", type=Path, help="holds the files named in tables.toml")
-    result.add_argument("--tables", nargs="+", default=list(MANIFEST), choices=MANIFEST)
+    result.add_argument("--tables", nargs="+", default=list(tables), choices=MANIFEST)
     result.add_argument("--model", default="mini")
     result.add_argument("--estimators", type=int)
     result.add_argument("--seeds", type=int, default=seeds)
@@ -34,20 +41,17 @@ def parser(description, seeds=5):
     return result
 
 
-def run(options, measure, only=None, beside=None):
+def run(options, measure, only=None, beside=None, with_person=False):
     """Prints measure(model, X, y, seed), averaged over seeds, for each table and over tables."""
     warnings.simplefilter("ignore")
-    model, records = tabaudit.load_model(options.model, estimators=options.estimators), []
-    log = (
-        options.resume.read_text().splitlines()
-        if options.resume and options.resume.exists()
-        else []
-    )
-    done = {(record["table"], record["seed"]): record for record in map(json.loads, log)}
-    loaded = {name: load(options.folder, name) for name in ([only] if only else options.tables)}
+    done, records = _finished(options.resume), []
     for seed in range(options.seeds):
-        for name, (X, y) in loaded.items():
-            if (record := done.get((name, seed))) is None:
+        for name in [only] if only else options.tables:
+            record = done.get((name, seed))
+            if record is None:
+                task = MANIFEST[name].get("task", "classification")
+                model = tabaudit.load_model(options.model, task, estimators=options.estimators)
+                X, y = load(options.folder, name, with_person)
                 record = {"table": name, "seed": seed} | measure(model, X, y, seed)
                 if options.resume:
                     with options.resume.open("a") as file:
@@ -56,3 +60,8 @@ def run(options, measure, only=None, beside=None):
     means = pd.DataFrame(records).drop(columns="seed").groupby("table", sort=False).mean()
     means.loc["mean"] = means.mean()
     print(f"{options.model}, {options.seeds} seeds\n{means.round(3).to_string()}")
+
+
+def _finished(path):
+    lines = path.read_text().splitlines() if path and path.exists() else []
+    return {(record["table"], record["seed"]): record for record in map(json.loads, lines)}

@@ -103,7 +103,7 @@ def test_every_attack_and_defense_runs(build, family):
     assert all(reason.startswith("not needed") for reason in report["not_run"].values())
     for name in DEFENSES:
         budget = {"epsilon": 100, "rows": 50} if name == "private" else {}
-        seen = tabaudit.capture(make_defense(name, model, **budget).fit(X[:N], Y[:N]), X)
+        seen = tabaudit.capture(make_defense(name, model, budget).fit(X[:N], Y[:N]), X)
         assert np.isfinite(seen.amia).all() and np.allclose(seen.probabilities.sum(1), 1, atol=1e-4)
 
 

@@ -12,13 +12,13 @@ from tabpfn import TabPFNClassifier
 
 import tabaudit
 from tabaudit.defenses import KAnonymousContext
+from tabaudit.defenses.description import Situation
 from tabaudit.models.identity import facts
 from tabaudit.models.registry import MINI
 from tabaudit.stats.verdict import Limits
 from tabaudit.workflows import sweep
 from tabaudit.workflows.choosing import recommended
 from tabaudit.workflows.frames import table_from
-from tabaudit.workflows.search import ladders
 from tests.samples import costs, patients
 
 QUIET = "--no-track --json"
@@ -227,8 +227,13 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
 def test_a_wide_table_keeps_enough_columns_for_every_ensemble_member(mini):
     X = np.random.default_rng(0).normal(size=(100, 446))
     table = table_from(mini, X, X[:, 0] > 0)
-    assert ladders(table, {}, "context", 64)[0][0]["columns"] == 64
-    narrowest = ladders(table, {}, "context", facts(mini).columns_per_member)[0][0]
+
+    def first_candidate(columns_per_member):
+        situation = Situation(100, 446, "classification", "context", True, columns_per_member)
+        return KAnonymousContext.ladders(situation, {})[0][0]
+
+    assert first_candidate(64)["columns"] == 64
+    narrowest = first_candidate(facts(mini).columns_per_member)
     assert narrowest["columns"] == 8
     defended = KAnonymousContext(tabaudit.load_model("mini"), **narrowest).fit(X, table.y)
     assert defended.score(X, table.y) > 0.8

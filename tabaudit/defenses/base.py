@@ -1,9 +1,12 @@
 """A defense is an estimator that wraps an estimator."""
 
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import JsonValue
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, r2_score
@@ -12,8 +15,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array, Task
+from tabaudit.defenses.description import Guarantee, Ladder, Option, Settings, Situation
 from tabaudit.errors import AuditError
+from tabaudit.estimators import Estimator
 from tabaudit.models import nesting
 from tabaudit.models.capture import Observation, Request, observe
 
@@ -24,6 +29,9 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
     name: ClassVar[str]
     changes_rows: ClassVar[bool] = False
     edits_attention: ClassVar[bool] = False
+    options: ClassVar[tuple[Option, ...]] = ()
+    usual_grid: ClassVar[Mapping[str, Sequence[JsonValue]]] = {}
+    """The values that a sweep tries for the settings that the user leaves open."""
     estimator: Any
 
     def release(
@@ -67,7 +75,7 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
         return np.unique(given)
 
     @property
-    def task(self) -> str:
+    def task(self) -> Task:
         return "regression" if is_regressor(self.estimator) else "classification"
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
@@ -97,13 +105,49 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
         metric = accuracy_score if is_classifier(self) else r2_score
         return float(metric(y, self.predict(X)))
 
-    def describe(self) -> Json:
-        """The name and settings: enough to build the defense again, never to replay it."""
-        settings = self.get_params(deep=False)
-        plain = {k: v for k, v in settings.items() if isinstance(v, int | float | str | None)}
-        return {"name": self.name} | {k: v for k, v in plain.items() if k != "random_state"}
+    @classmethod
+    def around(cls, estimator: Estimator, settings: Settings) -> Self:
+        """The defense as the commands build it."""
+        return cls(estimator, **settings)
 
-    def achieved(self) -> Json:
+    @classmethod
+    def in_default_sweep(
+        cls, situation: Situation, values: Mapping[str, Sequence[JsonValue]]
+    ) -> bool:
+        """Whether a sweep that names no defense should try this one."""
+        return situation.shows_attention or not cls.edits_attention
+
+    @classmethod
+    def sweep_points(cls, values: Mapping[str, Sequence[JsonValue]]) -> list[Settings]:
+        """The settings that a sweep tries, given the user's values for some of them."""
+        axes = {**cls.usual_grid, **values}
+        return [dict(zip(axes, point, strict=True)) for point in product(*axes.values())]
+
+    @classmethod
+    def ladders(cls, situation: Situation, fixed: Settings) -> list[Ladder]:
+        """The candidates that `defend` searches. Each holds the `fixed` settings."""
+        return [[fixed]]
+
+    def explain(self) -> str:
+        """One plain sentence on what the defense does, for the reader of a report."""
+        return f"The model runs behind the defense {self.name!r}."
+
+    def guarantee(self) -> Guarantee | None:
+        return None
+
+    def replaces_every_row(self) -> bool:
+        """Whether the context is meant to be safe in the attacker's hands."""
+        return self.changes_rows
+
+    def settings(self) -> Settings:
+        """Enough to build the defense again, and never to replay its randomness."""
+        return {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name != "random_state" and isinstance(value, int | float | str | list | dict | None)
+        }
+
+    def achieved(self) -> Settings:
         """Facts about this fit, for the report."""
         return {}
 

@@ -1,23 +1,31 @@
 """The default defense: risky rows give way to aggregates of at least k rows."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import JsonValue
 from sklearn.neighbors import NearestNeighbors
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import Geometry, strata
 from tabaudit.data.sameness import row_codes, value_hashes
 from tabaudit.defenses import aggregates, redrawing
 from tabaudit.defenses.base import Defense, one_row_each, require
+from tabaudit.defenses.description import Ladder, Option, Settings, Situation
 from tabaudit.defenses.grouping import groups_by_class, nearby_groups
 from tabaudit.defenses.relevance import most_relevant
+from tabaudit.estimators import Estimator
+from tabaudit.models import nesting
+from tabaudit.models.capture import capture
 
 Ranker = Callable[[Any, pd.DataFrame, Array], Array]
 USUAL_ROWS = 1000
+SMALLEST_K = 10
+WIDTHS = (128, 64, 32, 16, 8)
+REDRAWS = (20, 32, 50, 80, 125, 180, 250, 350, 500, 800, 1500, 4000)
 
 
 class KAnonymousContext(Defense):
@@ -35,6 +43,13 @@ class KAnonymousContext(Defense):
 
     name = "k-anonymous"
     changes_rows = True
+    options = (
+        Option("k", "whole", "the fewest people behind an aggregate", lowest=2),
+        Option("share", "number", "the riskiest share to aggregate", lowest=0, highest=1),
+        Option("redraw", "whole", "draw rows from groups of this size", lowest=1),
+        Option("columns", "whole", "how many columns vary", lowest=1),
+    )
+    usual_grid: ClassVar = {"k": (5, 20), "share": (0.5, 1.0)}
 
     def __init__(
         self,
@@ -51,7 +66,50 @@ class KAnonymousContext(Defense):
         self.columns, self.max_rows = columns, max_rows
         self.ranker, self.random_state = ranker, random_state
 
-    def achieved(self) -> Json:
+    @classmethod
+    def around(cls, estimator: Estimator, settings: Settings) -> Self:
+        ranker = attention_risk if nesting.shows_attention(estimator) else None
+        return cls(estimator, **{"ranker": ranker, **settings})  # type: ignore[arg-type]
+
+    @classmethod
+    def sweep_points(cls, values: Mapping[str, Sequence[JsonValue]]) -> list[Settings]:
+        points = super().sweep_points(values)
+        if not values:
+            points += [{"k": SMALLEST_K, "redraw": size, "columns": 16} for size in (50, 250)]
+        return points
+
+    @classmethod
+    def ladders(cls, situation: Situation, fixed: Settings) -> list[Ladder]:
+        """Fewer columns come first."""
+        k, count = fixed.get("k", SMALLEST_K), situation.columns
+        # Redrawn rows predict better than centroids that leak as much.
+        strengths: Ladder = [
+            {"k": k, "redraw": size} for size in REDRAWS if size < 4 * situation.rows
+        ]
+        if "k" in fixed:
+            strengths = [{"redraw": k}, {}]
+        # TabPFN fails if one of its members happens to get constant columns only.
+        missed = max(0, 1 - situation.columns_per_member / count)
+        narrow = [width for width in WIDTHS if width < 0.8 * count and missed**width < 1e-4]
+        widths = [None] * (count <= 40 or not narrow) + narrow
+        result = [[{**step, "columns": width} for step in strengths] for width in widths[::-1][:3]]
+        if situation.access != "context" and "share" not in fixed:
+            # Rows left as they are fail at `context`, so only a lower access level can keep some.
+            result.append([{"k": k, "share": share} for share in (0.2, 0.5, 0.8, 0.95)])
+        merged: list[Ladder] = [[{**step, **fixed} for step in ladder] for ladder in result]
+        distinct = [
+            [step for i, step in enumerate(ladder) if step not in ladder[:i]] for ladder in merged
+        ]
+        return [ladder for i, ladder in enumerate(distinct) if ladder not in distinct[:i]]
+
+    def explain(self) -> str:
+        which = "The rows" if self.share == 1 else f"The riskiest {self.share:.0%} of the rows"
+        return f"{which} were replaced by made-up ones, each from at least {self.k} people."
+
+    def replaces_every_row(self) -> bool:
+        return self.share == 1
+
+    def achieved(self) -> Settings:
         return {
             "k_achieved": self.k_achieved_,
             "rows_left_as_they_were": self.rows_unchanged_,
@@ -151,6 +209,11 @@ def _rare_rows(matrix: Array, person: Array, same: Array, k: int) -> Array:
         pd.DataFrame({"people": person, "records": same}).groupby(value_hashes(matrix)).nunique()
     )
     return np.asarray(holders.index[(holders["people"] < k) | (holders["records"] < 2)])
+
+
+def attention_risk(estimator: Estimator, X: pd.DataFrame, y: Array) -> Array:
+    """How clearly each row's own query singles it out. It sees no row but the ones given."""
+    return capture(nesting.fit(estimator, X, y), X, y).attention["cosine_gap"]
 
 
 def isolation(estimator: Any, X: pd.DataFrame, y: Array) -> Array:

@@ -1,7 +1,6 @@
 """The AMIA paper's defenses, which edit attention and leave the rows in place."""
 
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 from tabaudit.arrays import Array
 from tabaudit.data.geometry import strata
 from tabaudit.defenses.base import Defense, require
+from tabaudit.defenses.description import Option
 from tabaudit.models.capture import Observation, Request, observe
 from tabaudit.models.tap import Call
 
@@ -19,15 +19,23 @@ class AggregatedKeys(Defense):
 
     name = "keys"
     edits_attention = True
+    options: ClassVar[tuple[Option, ...]] = (
+        Option("k", "whole", "the fewest rows behind a key", lowest=2),
+        Option("alpha", "number", "the share of each key to keep", lowest=0, highest=1),
+    )
+    usual_grid: ClassVar = {"k": (5, 20)}
 
     def __init__(self, estimator: Any, k: int = 5, alpha: float = 0.0) -> None:
         self.estimator, self.k, self.alpha = estimator, k, alpha
 
+    def explain(self) -> str:
+        return f"The real rows stay, but queries attend to averages of {self.k} of them."
+
     def observe(self, X: Any, request: Request) -> Observation:
         require(self.k >= 2 and 0 <= self.alpha < 1, "k must be at least 2, and alpha in [0, 1).")
         stratum = torch.tensor(strata(self.context_[1], self.task))
-        edit = replace(request.edit, keys=lambda call: self._aggregate(call, stratum))
-        return observe(self.estimator_, X, replace(request, edit=edit))
+        edited = request.with_keys(lambda call: self._aggregate(call, stratum))
+        return observe(self.estimator_, X, edited)
 
     def _aggregate(self, call: Call, stratum: Tensor) -> Tensor:
         keys = call.k_GJND
@@ -62,11 +70,22 @@ class GatedKeys(AggregatedKeys):
     """
 
     name = "gated-keys"
+    options = (
+        *AggregatedKeys.options,
+        Option("quantile", "number", "the threshold among members' scores", lowest=0, highest=1),
+    )
+    usual_grid: ClassVar = {}
 
     def __init__(
         self, estimator: Any, k: int = 5, alpha: float = 0.0, quantile: float = 0.0
     ) -> None:
         self.estimator, self.k, self.alpha, self.quantile = estimator, k, alpha, quantile
+
+    def explain(self) -> str:
+        return (
+            "The real rows stay, but queries that look like members attend to averages of "
+            f"{self.k} of them."
+        )
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         super().fit(X, y, groups)
@@ -88,9 +107,13 @@ class AttentionDropout(Defense):
 
     name = "dropout"
     edits_attention = True
+    options = (Option("rate", "number", "the share of weights to drop", lowest=0, highest=1),)
 
     def __init__(self, estimator: Any, rate: float = 0.3, random_state: int | None = None) -> None:
         self.estimator, self.rate, self.random_state = estimator, rate, random_state
+
+    def explain(self) -> str:
+        return f"The real rows stay, but each query loses {self.rate:.0%} of its attention weights."
 
     def observe(self, X: Any, request: Request) -> Observation:
         require(0 < self.rate < 1, "The dropout rate must be between 0 and 1.")
@@ -102,5 +125,4 @@ class AttentionDropout(Defense):
                 weights * kept.to(weights.device) + 1e-30, 1, -1, 0
             )
 
-        edit = replace(request.edit, weights=drop)
-        return observe(self.estimator_, X, replace(request, edit=edit))
+        return observe(self.estimator_, X, request.with_weights(drop))

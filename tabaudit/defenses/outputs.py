@@ -1,12 +1,15 @@
 """Baselines that change the predictions only. The attention stays as it was."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pydantic import JsonValue
 
 from tabaudit.data.table import recombined
 from tabaudit.defenses.base import Defense, require
+from tabaudit.defenses.description import Option, Situation
 from tabaudit.models.capture import Observation, Request, observe
 
 
@@ -14,9 +17,13 @@ class RoundedOutput(Defense):
     """Probabilities to `decimals` places; a regressor's output likewise, at its own scale."""
 
     name = "rounding"
+    options = (Option("decimals", "whole", "places to keep", lowest=0),)
 
     def __init__(self, estimator: Any, decimals: int = 1) -> None:
         self.estimator, self.decimals = estimator, decimals
+
+    def explain(self) -> str:
+        return f"The real rows stay, and the outputs are rounded to {self.decimals} decimal places."
 
     def observe(self, X: Any, request: Request) -> Observation:
         seen = observe(self.estimator_, X, request)
@@ -38,6 +45,15 @@ class Hamp(Defense):
 
     def __init__(self, estimator: Any, random_state: int | None = None) -> None:
         self.estimator, self.random_state = estimator, random_state
+
+    @classmethod
+    def in_default_sweep(
+        cls, situation: Situation, values: Mapping[str, Sequence[JsonValue]]
+    ) -> bool:
+        return situation.task == "classification"
+
+    def explain(self) -> str:
+        return "The real rows stay, and the probabilities show only the order of the classes."
 
     def observe(self, X: Any, request: Request) -> Observation:
         require(self.task == "classification", "HAMP works on classifiers only.")

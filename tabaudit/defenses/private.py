@@ -1,15 +1,19 @@
 """A differentially private context. Whatever a model computes from it is private too."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import JsonValue
 
 from tabaudit.arrays import Array, Json
 from tabaudit.data.encoding import Encoding, as_numbers, is_date, is_quantity, is_time
 from tabaudit.defenses.base import Defense, one_row_each, require
 from tabaudit.defenses.budget import Budget
+from tabaudit.defenses.description import Guarantee, Option, Settings, Situation
+from tabaudit.estimators import Estimator
 
 LEVELS, TARGET_LEVELS, ZOOMS, ZOOM = 12, 6, 2, 16
 # A grid that owes nothing to the data: zero and the powers of two, with both signs.
@@ -37,6 +41,12 @@ class PrivateContext(Defense):
 
     name = "private"
     changes_rows = True
+    options = (
+        Option("epsilon", "number", "the privacy budget"),
+        Option("delta", "number", "by default 1e-6"),
+        Option("schema", "json", "JSON with public bounds and categories"),
+    )
+    usual_grid: ClassVar = {"epsilon": (1.0, 4.0)}
 
     def __init__(
         self,
@@ -52,8 +62,25 @@ class PrivateContext(Defense):
     def _classes(self, given: Array, released: Array) -> Array:
         return np.unique(released)
 
-    def describe(self) -> Json:
-        return super().describe() | {"schema": self.schema is not None}
+    @classmethod
+    def around(cls, estimator: Estimator, settings: Settings) -> Self:
+        require("epsilon" in settings, f"The defense {cls.name!r} needs --epsilon.")
+        return super().around(estimator, settings)
+
+    @classmethod
+    def in_default_sweep(
+        cls, situation: Situation, values: Mapping[str, Sequence[JsonValue]]
+    ) -> bool:
+        return "epsilon" in values
+
+    def explain(self) -> str:
+        return (
+            "The rows were replaced by made-up ones, drawn from noisy counts that are "
+            f"differentially private with epsilon {self.epsilon:g} and delta {self.delta:g}."
+        )
+
+    def guarantee(self) -> Guarantee:
+        return Guarantee(self.epsilon, self.delta)
 
     def release(
         self, X: pd.DataFrame, y: Array, groups: Array | None

@@ -1,17 +1,20 @@
 """The Gaussian sampling mechanism for attention (Gao, Song and Yang, arXiv 2305.04701)."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import JsonValue
 from scipy.special import softmax
 from torch import Tensor
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array
 from tabaudit.defenses.base import Defense, require
+from tabaudit.defenses.description import Option, Settings, Situation
 from tabaudit.models.capture import Observation, Request, observe
-from tabaudit.models.tap import Call, Edit
+from tabaudit.models.tap import Call
 
 LARGEST_ENTRY = 0.1
 
@@ -94,9 +97,19 @@ class PrivateAttention(Defense):
 
     name = "private-attention"
     edits_attention = True
+    options = (Option("samples", "whole", "Gaussian samples", lowest=1),)
 
     def __init__(self, estimator: Any, samples: int = 16, random_state: int | None = None) -> None:
         self.estimator, self.samples, self.random_state = estimator, samples, random_state
+
+    @classmethod
+    def in_default_sweep(
+        cls, situation: Situation, values: Mapping[str, Sequence[JsonValue]]
+    ) -> bool:
+        return False
+
+    def explain(self) -> str:
+        return "The real rows and the predictions stay, and the attention that is shown is noisy."
 
     def observe(self, X: Any, request: Request) -> Observation:
         require(self.samples > 0, "The number of samples must be positive.")
@@ -110,11 +123,14 @@ class PrivateAttention(Defense):
             )
             return call.k_GJND @ (z @ z.mT / self.samples)
 
-        return observe(
-            self.estimator_, X, replace(request, edit=Edit(keys=sample, release_only=True))
-        )
+        # Two passes, so that the predictions keep the edits of other defenses and lack this one.
+        served = observe(self.estimator_, X, replace(request, watched=0, reader=None))
+        if not request.watched and request.reader is None:
+            return served
+        shown = observe(self.estimator_, X, request.with_keys(sample))
+        return replace(served, attention=shown.attention)
 
-    def achieved(self) -> Json:
+    def achieved(self) -> Settings:
         checks: list[tuple[bool, bool]] = []
 
         def check(call: Call) -> Tensor:
@@ -125,7 +141,7 @@ class PrivateAttention(Defense):
             checks.append((bool(logits.abs().max() < LARGEST_ENTRY), rows <= width))
             return call.k_GJND
 
-        observe(self.estimator_, self.context_[0].head(32), Request(edit=Edit(keys=check)))
+        observe(self.estimator_, self.context_[0].head(32), Request().with_keys(check))
         small, full_rank = np.mean(checks, axis=0)
         return {
             "share_of_layers_with_small_logits": float(small),

@@ -1,5 +1,6 @@
 """Query a fitted estimator and keep what an attacker could see."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -19,7 +20,7 @@ from tabaudit.models.matching import match
 from tabaudit.models.nesting import is_defense, model_input
 from tabaudit.models.readers import Maps, Summary
 from tabaudit.models.registry import family_of
-from tabaudit.models.tap import Edit, Reader, Tap
+from tabaudit.models.tap import Call, Edit, Reader, Tap
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,25 @@ class Request:
     edit: Edit = field(default_factory=Edit)
     reader: Reader | None = None
     """Sees the weights in place of the summary."""
+
+    def with_keys(self, change: Callable[[Call], torch.Tensor]) -> "Request":
+        """With one more change to the keys. Those of outer defenses come after it."""
+        outer = self.edit.keys
+
+        def both(call: Call) -> torch.Tensor:
+            keys = change(call)
+            return keys if outer is None else outer(replace(call, k_GJND=keys))
+
+        return replace(self, edit=replace(self.edit, keys=both))
+
+    def with_weights(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Request":
+        """With one more change to the weights. Those of outer defenses come after it."""
+        outer = self.edit.weights
+
+        def both(weights: torch.Tensor) -> torch.Tensor:
+            return change(weights) if outer is None else outer(change(weights))
+
+        return replace(self, edit=replace(self.edit, weights=both))
 
 
 def capture(fitted: Any, X: Any, y: Any = None) -> Observation:

@@ -48,7 +48,10 @@ def describe(estimator: Any) -> Json:
 
 
 def defense_of(estimator: Any) -> Json | None:
-    return next((layer.describe() for layer in layers(estimator) if is_defense(layer)), None)
+    for layer in filter(is_defense, layers(estimator)):
+        shown = {k: v is not None if k == "schema" else v for k, v in layer.settings().items()}
+        return {"name": layer.name} | shown
+    return None
 
 
 def fingerprint(estimator: Any) -> str:

@@ -14,7 +14,7 @@ from tabaudit.data.columns import find_column
 from tabaudit.data.roles import stack, target_values
 from tabaudit.data.table import Table
 from tabaudit.data.writing import whole_or_nothing, write_context
-from tabaudit.defenses import settings_of
+from tabaudit.defenses.registry import settings_of
 from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.models import nesting
 from tabaudit.models.identity import file_hash

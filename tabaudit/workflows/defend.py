@@ -59,7 +59,7 @@ def _without_identifiers(table: Table) -> Table:
 
 def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended:
     fixed = {name: value for name, value in wish.fixed.items() if value is not None}
-    defense = make_defense(wish.defense, model, **fixed)
+    defense = make_defense(wish.defense, model, fixed)
     table = _prepared(table, defense, wish)
     members, pool = table.members(), replace(table, held_out=np.zeros(len(table), bool))
     undefended, described = prepare(model)

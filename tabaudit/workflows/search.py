@@ -5,15 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import pandas as pd
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Json
 from tabaudit.data.splits import Block
 from tabaudit.data.table import Table
-from tabaudit.defenses import Defense, KAnonymousContext, make_defense, settings_of
+from tabaudit.defenses import Defense, KAnonymousContext, make_defense
+from tabaudit.defenses.description import Situation
 from tabaudit.models import identity, nesting
-from tabaudit.models.capture import capture
 from tabaudit.stats.utility import headline
 from tabaudit.stats.verdict import Limits
 from tabaudit.workflows.audit import deployed_size, plan, prepare
@@ -21,9 +20,6 @@ from tabaudit.workflows.game import Played, play
 from tabaudit.workflows.measuring import measure, utility
 from tabaudit.workflows.runner import Runner
 
-SMALLEST_K = 10
-WIDTHS = (128, 64, 32, 16, 8)
-REDRAWS = (20, 32, 50, 80, 125, 180, 250, 350, 500, 800, 1500, 4000)
 # The final audit judges the upper ends of its intervals, so estimates need room below the limits.
 MOST_AUC_ROOM, TPR_ROOM = 0.025, 0.007
 # An attack on a model rarely falls further than this behind the attack on its context.
@@ -32,37 +28,8 @@ EXCESS_PER_RUNG = 0.012
 UTILITY_BLOCKS = 3
 
 
-def attention_risk(estimator: Any, X: pd.DataFrame, y: Array) -> Array:
-    """How clearly each row's own query singles it out. It sees no row but the ones given."""
-    return capture(nesting.fit(estimator, X, y), X, y).attention["cosine_gap"]
-
-
 def defended(model: Any, name: str, settings: Json) -> Defense:
-    """The named defense. Where the model shows attention, that ranks the rows by risk."""
-    ranks = "ranker" in settings_of(name) and nesting.shows_attention(model)
-    return make_defense(name, model, **{"ranker": attention_risk if ranks else None} | settings)
-
-
-def ladders(table: Table, fixed: Json, access: str, columns_per_member: float) -> list[list[Json]]:
-    """Each ladder runs from mild settings to strong ones. Fewer columns come first."""
-    k, count = fixed.get("k", SMALLEST_K), table.X.shape[1]
-    # Redrawn rows predict better than centroids that leak as much.
-    strengths: list[Json] = [{"k": k, "redraw": size} for size in REDRAWS if size < 4 * len(table)]
-    if "k" in fixed:
-        strengths = [{"redraw": k}, {}]
-    # TabPFN fails if one of its members happens to get constant columns only.
-    missed = max(0, 1 - columns_per_member / count)
-    narrow = [width for width in WIDTHS if width < 0.8 * count and missed**width < 1e-4]
-    widths = [None] * (count <= 40 or not narrow) + narrow
-    result = [[step | {"columns": width} for step in strengths] for width in widths[::-1][:3]]
-    if access != "context" and "share" not in fixed:
-        # Rows left as they are fail at `context`, so only a lower access level can keep some.
-        result.append([{"k": k, "share": share} for share in (0.2, 0.5, 0.8, 0.95)])
-    merged = [[step | fixed for step in ladder] for ladder in result]
-    distinct = [
-        [step for i, step in enumerate(ladder) if step not in ladder[:i]] for ladder in merged
-    ]
-    return [ladder for i, ladder in enumerate(distinct) if ladder not in distinct[:i]]
+    return make_defense(name, model, settings)
 
 
 @dataclass
@@ -78,9 +45,15 @@ class Search:
 
     def best(self, fixed: Json) -> Json:
         """The most useful settings that hold, or if none does, those that come closest."""
-        climbs = ladders(
-            self.table, fixed, self.access, identity.facts(self.model).columns_per_member
+        situation = Situation(
+            len(self.table),
+            self.table.X.shape[1],
+            self.table.task,
+            self.access,
+            nesting.shows_attention(self.model),
+            identity.facts(self.model).columns_per_member,
         )
+        climbs = KAnonymousContext.ladders(situation, fixed)
         if len(climbs) == 1 and len(climbs[0]) == 1:
             return climbs[0][0]
 

@@ -11,7 +11,8 @@ import joblib
 from tabaudit import __version__
 from tabaudit.arrays import Json
 from tabaudit.data.table import Table
-from tabaudit.defenses import KAnonymousContext, settings_of
+from tabaudit.defenses import KAnonymousContext
+from tabaudit.defenses.registry import settings_of
 from tabaudit.errors import AuditError
 from tabaudit.workflows.audit import Settings, prepare, run_audit, validate
 from tabaudit.workflows.choosing import pareto, recommended

@@ -1,5 +1,6 @@
 """From a file to a typed DataFrame."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,12 @@ def read_table(
     if frame.empty:
         raise AuditError(f"{path.name} has no data rows. Export it again.")
     return frame
+
+
+def content_hash(path: str | Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _within(what: str, count: int, limit: int) -> None:

@@ -1,10 +1,11 @@
 """Files that appear whole or not at all, and that spreadsheets can't be tricked by."""
 
+import errno
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -17,19 +18,104 @@ from tabaudit.errors import AuditError
 FORMULA = r"^(?:\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$))"
 
 
+class WriteError(AuditError, OSError):
+    """Also an OSError, so that a caller who can do without the file may ignore it as one."""
+
+
 @contextmanager
 def whole_or_nothing(path: Path, private: bool = True) -> Iterator[Path]:
     """A temporary path that becomes `path` at the end. Only its owner can read a private file."""
+    with _explained([path]), _draft(path, private) as draft:
+        yield draft
+        _flush(draft)
+        draft.replace(path)
+
+
+@contextmanager
+def all_or_nothing(
+    paths: Sequence[Path], public: Collection[Path] = (), set_aside: Collection[Path] = ()
+) -> Iterator[list[Path]]:
+    """Temporary paths that become `paths` at the end: all of them, or none.
+
+    Earlier files are not touched until every new one is whole and on the disk.
+
+    Args:
+        paths: The files to write, in one folder. They appear in this order.
+        public: Those of `paths` that anyone may read. The others are for their owner alone.
+        set_aside: Earlier files to keep, in a new subfolder `earlier-*`, if they exist. Any other
+            earlier file at one of `paths` is replaced.
+
+    Raises:
+        WriteError: If the disk is full, or the folder can't be written to.
+
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with all_or_nothing([Path(folder, "a.txt"), Path(folder, "b.txt")]) as drafts:
+    ...         sizes = [draft.write_text("whole") for draft in drafts]
+    ...     sorted(path.name for path in Path(folder).iterdir())
+    ['a.txt', 'b.txt']
+    """
+    with _explained(paths), ExitStack() as stack:
+        drafts = [stack.enter_context(_draft(path, path not in public)) for path in paths]
+        yield drafts
+        for draft in drafts:
+            _flush(draft)
+        _swap_in(drafts, paths, set_aside)
+
+
+def _swap_in(drafts: list[Path], paths: Sequence[Path], set_aside: Collection[Path]) -> None:
+    earlier = [path for path in dict.fromkeys([*set_aside, *paths]) if path.is_file()]
+    shelf = Path(tempfile.mkdtemp(prefix="earlier-", dir=paths[0].parent))
+    moves = [(path, shelf / path.name) for path in earlier] + list(zip(drafts, paths, strict=True))
+    with ExitStack() as undo:
+        undo.callback(shelf.rmdir)
+        for source, destination in moves:
+            source.replace(destination)
+            undo.callback(destination.replace, source)
+        undo.pop_all()
+    for path in earlier:
+        if path not in set_aside:
+            (shelf / path.name).unlink()
+    if not any(shelf.iterdir()):
+        shelf.rmdir()
+
+
+@contextmanager
+def _draft(path: Path, private: bool) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=path.suffix)
     os.close(handle)
+    draft = Path(name)
     try:
-        yield Path(name)
         if not private:
-            Path(name).chmod(0o644)
-        Path(name).replace(path)
+            draft.chmod(0o644)
+        yield draft
     finally:
-        Path(name).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    """Network disks and quotas may report that they are full only now."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _explained(paths: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    except WriteError:
+        raise
+    except OSError as error:
+        names = ", ".join(path.name for path in paths)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            cause, mend = "the disk is full", "Free some space, or write to another disk"
+        else:
+            cause = os.strerror(error.errno).lower() if error.errno else type(error).__name__
+            mend = "Choose a folder that you can write to"
+        raise WriteError(
+            f"Can't write {names} in {paths[0].parent}: {cause}. Earlier files are as they were. "
+            f"{mend}."
+        ) from error
 
 
 def _formulas(cells: pd.Series) -> pd.Series:

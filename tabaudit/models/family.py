@@ -1,20 +1,34 @@
-"""What tabaudit needs to know about a family of in-context models."""
+"""What tabaudit needs to know about a family of in-context models.
 
+This module can be imported without loading torch or any model library.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from sklearn.base import is_regressor
-from torch import Tensor, nn
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array, Task
 from tabaudit.errors import AuditError
-from tabaudit.models import cpu
-from tabaudit.models.tap import Tap
+from tabaudit.estimators import Estimator, TableLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from torch import Tensor
+
+    from tabaudit.models.tap import Tap
+
+Header = Mapping[str, object]
+"""The top-level entries of a checkpoint file."""
 
 
 @dataclass(frozen=True)
@@ -26,111 +40,112 @@ class Release:
     regression: tuple[str, str]
     gated: bool = False
 
+    def source(self, task: Task) -> tuple[str, str]:
+        return self.regression if task == "regression" else self.classification
+
 
 @dataclass(frozen=True)
 class Capacity:
-    rows: float = float("inf")
-    columns: float = float("inf")
-    classes: float = float("inf")
+    """The largest context that a model takes."""
+
+    rows: float = math.inf
+    columns: float = math.inf
+    classes: float = math.inf
 
 
 @dataclass(frozen=True)
 class Facts:
     version: str
     weights: Path | None
+    """The checkpoint, if one file holds exactly the weights that run."""
     capacity: Capacity = field(default_factory=Capacity)
-    columns_per_member: float = float("inf")
+    columns_per_member: float = math.inf
     """Beyond this, each ensemble member sees only a random part of the columns."""
 
 
 class Family(ABC):
+    """The adapter for one library's estimators. `register_family` shows how to add one."""
+
     library: str
-    releases: dict[str, Release]
+    """The top-level package that defines the estimators."""
+    releases: Mapping[str, Release] = MappingProxyType({})
+    """Official weights, by the name that `load_model` takes."""
 
-    def owns(self, estimator: Any) -> bool:
-        return any(kind.__module__.split(".")[0] == self.library for kind in type(estimator).mro())
-
-    @abstractmethod
-    def reads(self, header: Json) -> bool:
-        """Whether a checkpoint with these top-level entries is one of this family's."""
-
-    @abstractmethod
-    def build(self, weights: Path, task: str, estimators: int | None, device: str) -> Any:
-        """An unfitted estimator."""
+    def owns(self, estimator: object) -> bool:
+        packages = [kind.__module__.partition(".")[0] for kind in type(estimator).__mro__]
+        return self.library in packages
 
     @abstractmethod
-    def facts(self, estimator: Any) -> Facts:
+    def facts(self, estimator: Estimator) -> Facts:
         """Refuses an architecture that `hook` does not know."""
 
     @abstractmethod
-    def hook(self, fitted: Any, tap: Tap, stack: ExitStack) -> None:
+    def hook(self, fitted: Estimator, tap: Tap, stack: ExitStack) -> None:
         """Connect the estimator to the tap. Everything is undone when the stack closes."""
 
-    @abstractmethod
-    def regress(self, fitted: Any, X: Any, y: Array | None) -> tuple[Array, Array | None]:
-        """Point predictions, and the log-likelihood of `y`."""
+    def reads(self, header: Header) -> bool:
+        """Whether a checkpoint with these top-level entries is one of this family's."""
+        return False
 
-    @abstractmethod
-    def output_layer(self, fitted: Any) -> Tensor | None:
+    def build(self, weights: Path, task: Task, estimators: int | None, device: str) -> Estimator:
+        """An unfitted estimator, for a release or for a checkpoint that this family `reads`."""
+        raise AuditError(f"The adapter for {self.library} can't build a model from a file.")
+
+    def adapt(self, estimator: Estimator) -> Estimator:
+        """The estimator with scikit-learn's manners, if it lacks them."""
+        return estimator
+
+    def fitting(self) -> AbstractContextManager[object]:
+        """Settings of the process that hold while an estimator is fitted."""
+        return nullcontext()
+
+    def prepare_input(self, estimator: Estimator, X: pd.DataFrame) -> pd.DataFrame:
+        """The frame as this estimator, fitted or not, would get it in deployment.
+
+        Whatever the estimator accepts stays as it is. Only values that it would refuse are
+        replaced: dates by days, and infinities by gaps. The caller's frame is never changed.
+        """
+        return X
+
+    def predicts_likeliest_class(self, fitted: Estimator) -> bool:
+        """Whether `predict` is known to be the arg-max of `predict_proba`."""
+        return False
+
+    def regress(
+        self, fitted: Estimator, X: TableLike, y: Array | None
+    ) -> tuple[Array, Array | None]:
+        """Point predictions, and the log-likelihood of `y` if the model gives one."""
+        return fitted.predict(X), None
+
+    def output_layer(self, fitted: Estimator) -> Tensor | None:
         """The weights (outputs, hidden units) behind `logits`; None if no linear layer is last."""
+        return None
 
-    @abstractmethod
-    def logits(self, fitted: Any, X: Any) -> Array:
+    def logits(self, fitted: Estimator, X: TableLike) -> Array:
         """The fullest output that a regressor could serve."""
+        raise AuditError(f"The adapter for {self.library} can't read a model's logits.")
 
-    def exact(self, estimator: Any) -> Any:
+    def exact(self, estimator: Estimator) -> Estimator:
         """A copy with one ensemble member, in full precision."""
         return estimator
 
     def finetune(
-        self, estimator: Any, X: Any, y: Array, epochs: int, rate: float, seed: int
-    ) -> Any:
+        self, estimator: Estimator, X: TableLike, y: Array, epochs: int, rate: float, seed: int
+    ) -> Estimator:
         """An unfitted estimator with tuned weights."""
         raise AuditError("Only TabPFN can be tuned here. Tune it yourself, and give --tuned.")
 
-    def adapt(self, estimator: Any) -> Any:
-        """The estimator with scikit-learn's manners, if it lacks them."""
-        return estimator
 
-    def fitting(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-
-def require_task(estimator: Any, most_classes: int) -> None:
-    if is_regressor(estimator) != (most_classes < 2):
-        kind = "regressor" if most_classes < 2 else "classifier"
+def require_task(estimator: Estimator, most_classes: int) -> None:
+    made_for_regression = most_classes < 2
+    if is_regressor(estimator) != made_for_regression:
+        kind = "regressor" if made_for_regression else "classifier"
         raise AuditError(f"These weights are a {kind}'s. Give other weights, or check --task.")
 
 
-@contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Shadow an attribute of one object, never of its class."""
-    own = vars(owner)
-    before = {name: own[name]} if name in own else {}
-    own[name] = value
-    try:
-        yield
-    finally:
-        if before:
-            own.update(before)
-        else:
-            del own[name]
-
-
-def speed_up(stack: ExitStack, model: nn.Module) -> None:
-    stack.enter_context(cpu.reusing_pages())
-    for layer in model.modules():
-        if type(layer) is nn.Linear:
-            stack.enter_context(replaced(layer, "forward", cpu.fast_forward(layer)))
-
-
-def split_calls(stack: ExitStack, module: nn.Module, axis: int = 0) -> None:
-    """For a module that treats each entry along `axis` alone."""
-    stack.enter_context(replaced(module, "forward", partial(cpu.in_chunks, module.forward, axis)))
-
-
-def before_call(stack: ExitStack, module: Any, action: Callable[..., None]) -> None:
-    hook = module.register_forward_pre_hook(
-        lambda _, args, kwargs: action(*args, **kwargs), with_kwargs=True
+def predicts_as(kind: type, fitted: Estimator) -> bool:
+    """Whether neither a subclass nor the object itself replaces the predict methods of `kind`."""
+    return isinstance(fitted, kind) and all(
+        inspect.getattr_static(fitted, method) is inspect.getattr_static(kind, method)
+        for method in ("predict", "predict_proba")
     )
-    stack.enter_context(hook)

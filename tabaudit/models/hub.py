@@ -13,34 +13,37 @@ from huggingface_hub import (
     hf_hub_url,
     try_to_load_from_cache,
 )
-from tabpfn.model_loading import download_model, get_cache_dir, resolve_model_version
 
+from tabaudit.arrays import Task
 from tabaudit.errors import AuditError
-from tabaudit.models.family import Release, replaced
+from tabaudit.models.family import Release
+from tabaudit.models.patching import replaced
 
 PATIENCE_SECONDS = 3.0
 
 
-def _source(release: Release, task: str) -> tuple[str, str]:
-    return release.regression if task == "regression" else release.classification
+def _in_tabpfns_cache(file: str) -> Path:
+    from tabpfn.model_loading import get_cache_dir
+
+    return Path(get_cache_dir(), file)
 
 
-def cached(release: Release, task: str) -> Path | None:
-    repository, file = _source(release, task)
-    places = (get_cache_dir() / file, try_to_load_from_cache(repository, file))
+def cached(release: Release, task: Task) -> Path | None:
+    repository, file = release.source(task)
+    places = (_in_tabpfns_cache(file), try_to_load_from_cache(repository, file))
     return next((Path(p) for p in places if isinstance(p, str | Path) and Path(p).is_file()), None)
 
 
-def fetch(name: str, release: Release, task: str, patience: float = 20) -> Path:
+def fetch(name: str, release: Release, task: Task, patience: float = 20) -> Path:
     """`patience` bounds the wait for the hub's first answer, not the download."""
-    repository, file = _source(release, task)
+    repository, file = release.source(task)
     if path := cached(release, task):
         return path
     token_missing = release.gated and not os.environ.get("TABPFN_TOKEN")
     if not token_missing and not constants.HF_HUB_OFFLINE:
         with suppress(Exception), replaced(constants, "HF_HUB_DISABLE_TELEMETRY", True):
             if release.gated:
-                return _download_gated(get_cache_dir() / file, task)
+                return _download_gated(_in_tabpfns_cache(file), task)
             if _answers(hf_hub_url(repository, file), patience):
                 return Path(hf_hub_download(repository, file))
     why = "need TABPFN_TOKEN to be fetched" if token_missing else "could not be fetched"
@@ -64,8 +67,10 @@ def _answers(url: str, seconds: float) -> bool:
     return bool(answers)
 
 
-def _download_gated(path: Path, task: str) -> Path:
+def _download_gated(path: Path, task: Task) -> Path:
     """Through TabPFN's own code, which checks that the license was accepted."""
+    from tabpfn.model_loading import download_model, resolve_model_version
+
     which = "regressor" if task == "regression" else "classifier"
     with patch.dict(os.environ, TABPFN_NO_BROWSER="1"):
         version = resolve_model_version(path)

@@ -15,9 +15,11 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array
 from tabaudit.data.encoding import Encoding
-from tabaudit.models.family import Facts, Family, Release, before_call, replaced, speed_up
+from tabaudit.models.family import Facts, Family, Header, Release, predicts_as
+from tabaudit.models.hooks import before_call, speed_up
+from tabaudit.models.patching import replaced
 from tabaudit.models.tap import Tap, TorchAttentionSeam
 
 
@@ -75,7 +77,7 @@ class TabDPT(Family):
     def owns(self, estimator: Any) -> bool:
         return isinstance(estimator, TabDPTModel) or super().owns(estimator)
 
-    def reads(self, header: Json) -> bool:
+    def reads(self, header: Header) -> bool:
         return "cfg" in header
 
     def build(self, weights: Path, task: str, estimators: int | None, device: str) -> Any:
@@ -89,6 +91,9 @@ class TabDPT(Family):
 
     def adapt(self, estimator: Any) -> Any:
         return estimator if isinstance(estimator, TabDPTModel) else TabDPTModel(estimator)
+
+    def predicts_likeliest_class(self, fitted: Any) -> bool:
+        return predicts_as(TabDPTModel, fitted) and fitted.estimator.mode == "cls"
 
     def facts(self, estimator: Any) -> Facts:
         return Facts("TabDPT architecture", Path(self.adapt(estimator).estimator.path))
@@ -105,7 +110,7 @@ class TabDPT(Family):
             chosen[:] = list(torch.as_tensor(np.atleast_2d(rows)))
             return rows
 
-        def begin(*_: Any, **__: Any) -> None:
+        def begin() -> None:
             batch = "queries" if chosen and core.context_reduction == "retrieval" else "members"
             tap.begin_pass(list(chosen) or None, batch, repeat=next(passes) % digits > 0)
 

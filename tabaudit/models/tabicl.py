@@ -6,20 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array
+from tabaudit.models.checkpoints import entries
 from tabaudit.models.family import (
     Facts,
     Family,
+    Header,
     Release,
-    before_call,
-    replaced,
+    predicts_as,
     require_task,
-    speed_up,
 )
+from tabaudit.models.hooks import before_call, speed_up
+from tabaudit.models.inputs import columns_of_type, infinite_columns, with_plain_numbers
+from tabaudit.models.patching import replaced
 from tabaudit.models.tap import Tap, TorchAttentionSeam
 from tabaudit.threads import shared
 
@@ -34,8 +38,8 @@ class TabICL(Family):
         classifier, regressor = (("jingang/TabICL", file) for file in files)
         self.releases = {"tabicl": Release("BSD-3-Clause", classifier, regressor)}
 
-    def reads(self, header: Json) -> bool:
-        return any(name.startswith("icl_predictor.") for name in header.get("state_dict", {}))
+    def reads(self, header: Header) -> bool:
+        return any(name.startswith("icl_predictor.") for name in entries(header, "state_dict"))
 
     def build(self, weights: Path, task: str, estimators: int | None, device: str) -> Any:
         from tabicl import TabICLClassifier, TabICLRegressor
@@ -46,6 +50,16 @@ class TabICL(Family):
             device=None if device == "auto" else device,
         )
         return estimator.set_params(n_estimators=estimators) if estimators else estimator
+
+    def prepare_input(self, estimator: Any, X: pd.DataFrame) -> pd.DataFrame:
+        # It accepts a column of dates, and ignores it. It fails on a column of durations.
+        durations = columns_of_type(X, pd.api.types.is_timedelta64_dtype)
+        return with_plain_numbers(X, durations + infinite_columns(X))
+
+    def predicts_likeliest_class(self, fitted: Any) -> bool:
+        from tabicl import TabICLClassifier
+
+        return predicts_as(TabICLClassifier, fitted)
 
     def facts(self, estimator: Any) -> Facts:
         if not hasattr(estimator, "model_path_"):
@@ -60,7 +74,7 @@ class TabICL(Family):
         in_stages = 0 < predictor.max_classes < getattr(fitted, "n_classes_", 0)
         waiting: list[Tensor] = []
 
-        def begin(*_: Any, **__: Any) -> None:
+        def begin() -> None:
             if in_stages and not waiting:
                 waiting.extend(_stages(predictor.root, torch.arange(len(predictor.root.y))))
             tap.begin_pass([waiting.pop(0)] if in_stages else None)

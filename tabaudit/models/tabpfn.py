@@ -10,6 +10,7 @@ from typing import Any
 
 import lightgbm.sklearn
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import clone, is_regressor
 from tabpfn import TabPFNClassifier, TabPFNRegressor
@@ -20,19 +21,22 @@ from tabpfn.settings import settings
 from tabpfn.utils import infer_devices
 from torch import Tensor, nn
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array
+from tabaudit.data.encoding import is_date
 from tabaudit.errors import AuditError
+from tabaudit.models.checkpoints import entries
 from tabaudit.models.family import (
     Capacity,
     Facts,
     Family,
+    Header,
     Release,
-    before_call,
-    replaced,
+    predicts_as,
     require_task,
-    speed_up,
-    split_calls,
 )
+from tabaudit.models.hooks import before_call, speed_up, split_calls
+from tabaudit.models.inputs import columns_of_type, infinite_columns, with_plain_numbers
+from tabaudit.models.patching import replaced
 from tabaudit.models.tap import Tap
 from tabaudit.threads import shared
 
@@ -76,8 +80,8 @@ class TabPFN(Family):
             "tabpfn-v3.5": _release(source.get_v3_5, source.get_v3_5),
         }
 
-    def reads(self, header: Json) -> bool:
-        return "max_num_classes" in header.get("config", {})
+    def reads(self, header: Header) -> bool:
+        return "max_num_classes" in entries(header, "config")
 
     def build(self, weights: Path, task: str, estimators: int | None, device: str) -> Any:
         kind = TabPFNRegressor if task == "regression" else TabPFNClassifier
@@ -91,15 +95,22 @@ class TabPFN(Family):
     def fitting(self) -> AbstractContextManager[None]:
         return _fitting()
 
+    def prepare_input(self, estimator: Any, X: pd.DataFrame) -> pd.DataFrame:
+        dates, infinite = columns_of_type(X, is_date), infinite_columns(X)
+        if not dates and not infinite:
+            return X
+        config, refused = _loaded(estimator).inference_config_, []
+        if not config.TRANSFORM_DATES:
+            refused += dates
+        if not config.PASSTHROUGH_INF:
+            refused += infinite
+        return with_plain_numbers(X, refused)
+
+    def predicts_likeliest_class(self, fitted: Any) -> bool:
+        return predicts_as(TabPFNClassifier, fitted)
+
     def facts(self, estimator: Any) -> Facts:
-        if not isinstance(estimator, TabPFNClassifier | TabPFNRegressor):
-            raise AuditError(
-                f"No adapter reads a {type(estimator).__name__}. "
-                "Pass the TabPFNClassifier or TabPFNRegressor that it serves."
-            )
-        if not hasattr(estimator, "models_"):
-            estimator = clone(estimator)
-            estimator._initialize_model_variables()
+        estimator = _loaded(estimator)
         config, path = estimator.inference_config_, estimator.model_path
         version = _version(estimator.models_[0])
         if version != "v3.5":
@@ -181,6 +192,19 @@ class TabPFN(Family):
         return clone(estimator).set_params(model_path=weights)
 
 
+def _loaded(estimator: Any) -> Any:
+    """The estimator if it holds its networks and settings, and else a copy that does."""
+    if not isinstance(estimator, TabPFNClassifier | TabPFNRegressor):
+        raise AuditError(
+            f"No adapter reads a {type(estimator).__name__}. "
+            "Pass the TabPFNClassifier or TabPFNRegressor that it serves."
+        )
+    if not hasattr(estimator, "models_"):
+        estimator = clone(estimator)
+        estimator._initialize_model_variables()
+    return estimator
+
+
 def _version(model: nn.Module) -> str:
     name = type(model).__name__
     if name not in PER_COLUMN | PER_ROW:
@@ -188,7 +212,7 @@ def _version(model: nn.Module) -> str:
     return (PER_COLUMN | PER_ROW)[name]
 
 
-def _begin_pass(tap: Tap, contexts: list[Tensor], batch: str, *_: Any, **__: Any) -> None:
+def _begin_pass(tap: Tap, contexts: list[Tensor], batch: str) -> None:
     tap.begin_pass(list(contexts) or None, batch)
 
 

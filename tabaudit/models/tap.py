@@ -1,46 +1,22 @@
 """Routes a model's attention calls: those of query rows are edited and read on the way."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from tabaudit.models import cpu
+from tabaudit.models.edits import Call, Edit, Reader
 from tabaudit.models.kernel import Tile, attend_in_tiles, exhaust
 
+__all__ = ["Call", "Edit", "Reader", "Tap", "TorchAttentionSeam"]
+
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
-
-
-@dataclass(frozen=True)
-class Call:
-    """One ensemble member's queries meeting its context rows in one layer."""
-
-    layer: str
-    q_GHMD: Tensor
-    k_GJND: Tensor
-    queries: slice
-    rows: Tensor | None
-    """The user's row number for each key; None if that is the key's position."""
-
-
-class Reader(Protocol):
-    def read(self, call: Call, tiles: Iterable[Tile]) -> None:
-        """Consume every tile. Its first query is counted among all queries."""
-
-
-@dataclass(frozen=True)
-class Edit:
-    """A change to what query rows attend to. Context rows attend to each other as before."""
-
-    keys: Callable[[Call], Tensor] | None = None
-    weights: Callable[[Tensor], Tensor] | None = None
-    release_only: bool = False
-    """Change the attention that is shown, and not the prediction."""
 
 
 @dataclass

@@ -39,5 +39,3 @@ class Edit:
 
     keys: Callable[[Call], Tensor] | None = None
     weights: Callable[[Tensor], Tensor] | None = None
-    release_only: bool = False
-    """Change the attention that is shown, and not the prediction."""

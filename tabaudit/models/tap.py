@@ -93,8 +93,6 @@ class Tap:
                 for entry in zip(scaled[:, :, :split], k, v, out[:, :, :split], strict=True):
                     exhaust(attend_in_tiles(*(tensor[None] for tensor in entry)))
                 split = 0
-        if self.edit.release_only:
-            return usual(q_BHSD, k, v)
         if split:
             out[:, :, :split] = usual(q_BHSD[:, :, :split], k, v)
         return out

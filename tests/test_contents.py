@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -228,6 +229,25 @@ def test_hashes_and_embeddings_are_unexplained(keep):
     assert (contents.stored_rows, contents.unexplained) == (0, ("Holder.kept",))
 
 
+def test_a_cache_on_the_class_is_searched():
+    class Caching(LogisticRegression):
+        seen: ClassVar = []
+
+        def fit(self, X, y):
+            self.seen.append(X.copy())
+            return super().fit(X, y)
+
+    assert inspect(Caching().fit(*CODES[0]), *CODES).stored_in == ("Caching.seen[]",)
+
+
+def test_made_up_rows_of_many_binary_columns_are_no_shuffled_copy():
+    rng = np.random.default_rng(0)
+    table = split(pd.DataFrame(1 * (rng.random((600, 120)) < 0.1)), rng.integers(2, size=600))
+    real = table[0].X.to_numpy()
+    assert inspect(Holder(rng.permuted(real, axis=0)), *table).stored_rows == 0
+    assert inspect(Holder(3 * real[SHUFFLED, ::-1]), *table).stored_rows == COUNT
+
+
 def test_positions_and_equal_weights_say_nothing_even_of_sorted_members():
     table = [
         Rows(rows.X.assign(id=rows.X.index + at), rows.y)
@@ -243,7 +263,7 @@ def test_a_walk_ends_and_says_when_it_was_cut_short(monkeypatch):
     assert inspect(Holder(loop), *NUMBERS).unexplained == ()
     monkeypatch.setattr(walking, "MOST_OBJECTS", 20)
     (path,) = inspect(Holder([[] for _ in range(50)]), *NUMBERS).unexplained
-    assert path == "Holder.kept (too large to search in full)"
+    assert path == "Holder.kept (could not be searched in full)"
 
 
 @pytest.mark.parametrize(

@@ -248,6 +248,6 @@ def _as_values(parts: list[pd.Series]) -> Array:
     # A file may hand back 3 as "3" or as 3.0.
     numbers = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").astype(float)
     if is_quantity(parts[0]) and numbers.notna().any():
-        return np.append(numbers.to_numpy(), np.nan)[codes]
+        return np.asarray(np.append(numbers.to_numpy(), np.nan)[codes])
     spelled = pd.Series(levels, dtype=object).astype(str).str.removesuffix(".0")
-    return np.append(pd.factorize(spelled)[0], np.nan)[codes]
+    return np.asarray(np.append(pd.factorize(spelled)[0], np.nan)[codes])

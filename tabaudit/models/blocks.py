@@ -54,7 +54,7 @@ class Collector:
     """Gathers what a walk finds. Like things at one path are stacked, as a list of rows is."""
 
     def __init__(self) -> None:
-        self.too_large: list[str] = []
+        self.not_searched: list[str] = []
         self.byte_counts: dict[str, int] = defaultdict(int)
         """How many bytes lie at each path outside a defense."""
         self._blocks: list[Block] = []
@@ -64,7 +64,10 @@ class Collector:
 
     def add(self, place: Place, scalars: list[object]) -> None:
         if is_table(place.value):
-            self._add_table(place, place.value)
+            try:
+                self._add_table(place, place.value)
+            except Exception:  # Its message could quote a cell.
+                self.not_searched.append(place.path)
         elif any(value is not None for value in scalars):
             self._records[place.path, place.in_defense, len(scalars)].append(scalars)
 
@@ -92,7 +95,7 @@ class Collector:
         elif library_of(table) in TABLE_LIBRARIES:
             table = table.to_pandas()
         if np.prod(table.shape) > MOST_CELLS:
-            self.too_large.append(place.path)
+            self.not_searched.append(place.path)
             return
         if sparse.issparse(table):
             table = table.toarray()
@@ -129,7 +132,7 @@ class Collector:
 
     def _add_document(self, path: str, in_defense: bool, text: str) -> None:
         if len(text) > MOST_BYTES:
-            self.too_large.append(path)
+            self.not_searched.append(path)
         text = text[:MOST_BYTES]
         tokens = {*map(str.strip, FIELD_BREAK.split(text)), *WORD.findall(text)}
         loose = to_numbers(np.array(list(tokens), dtype=object))
@@ -144,7 +147,7 @@ class Collector:
 
     def _add_bytes(self, path: str, in_defense: bool, data: bytes) -> None:
         if len(data) > MOST_BYTES:
-            self.too_large.append(path)
+            self.not_searched.append(path)
         if not in_defense:
             self.byte_counts[path] += len(data)
         data = data[:MOST_BYTES]
@@ -185,7 +188,7 @@ def _column_numbers(column: pd.Series) -> Array:
 def _cell_number(cell: Any) -> float:
     if isinstance(cell, date | np.datetime64):
         with suppress(ValueError):
-            return pd.Timestamp(cell).timestamp() / pd.Timedelta(days=1).total_seconds()
+            return float(pd.Timestamp(cell).timestamp() / timedelta(days=1).total_seconds())
     if isinstance(cell, timedelta | np.timedelta64):
         return float(pd.Timedelta(cell) / pd.Timedelta(days=1))
     if isinstance(cell, str | bytes) or pd.api.types.is_number(cell) or pd.api.types.is_bool(cell):

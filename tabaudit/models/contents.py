@@ -24,7 +24,7 @@ MOST_CHAINS = 12
 BYTES_FOR_A_MEMBER = 4
 # Arrays of a smaller length than this are everywhere, so that length says nothing.
 FEWEST_ENTRIES = 30
-NOT_SEARCHED = " (too large to search in full)"
+NOT_SEARCHED = " (could not be searched in full)"
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def inspect(fitted: object, members: Rows, others: Rows) -> Contents:
     room = BYTES_FOR_A_MEMBER * max(len(members.y), FEWEST_ENTRIES)
     unexplained += [path for path, count in collector.byte_counts.items() if count >= room]
     unexplained = [path for path in unexplained if path not in stored]
-    unexplained += [path + NOT_SEARCHED for path in [*walk.cut_short, *collector.too_large]]
+    unexplained += [path + NOT_SEARCHED for path in [*walk.cut_short, *collector.not_searched]]
     return Contents(
         stored_rows=int(np.any(list(stored.values()), axis=0).sum()),
         stored_in=tuple(sorted(stored)),

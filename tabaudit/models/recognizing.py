@@ -102,7 +102,8 @@ class ImageSearch:
         self.scores = _rank_scores(self.ranks)
 
     def is_copy(self, matrix: Array) -> bool:
-        values = _filled(matrix)
+        # A wider matrix is a kernel or the like, and is left unexplained.
+        values = _filled(matrix[:, : self.values.shape[1] + MOST_REGRESSORS])
         values = values[:, _trimmed(values).var(0) > 0]
         if values.size == 0 or self.values.size == 0:
             return False

@@ -87,7 +87,7 @@ class Form:
         sample, fits = sample[:, varied], []
         for index, ordered in enumerate(self.ordered):
             counts = _count_within(ordered, sample, self._reach(sample, index))
-            for at in np.flatnonzero(_mostly(counts > 0, sample)):
+            for at in np.flatnonzero(_mostly(counts > 0, sample)).tolist():
                 fits.append((np.log(counts[:, at] + 0.1).sum(), int(varied[at]), index))
         alignment: Alignment = {}
         for _, at, index in sorted(fits, reverse=True):

@@ -16,6 +16,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from tabaudit.models.registry import family_of
+
 # About ten seconds of walking. A forest of 1,000 trees takes a fiftieth of it.
 MOST_OBJECTS = 1_000_000
 # Deeper than any real model; a linked list would otherwise give ever longer paths.
@@ -50,48 +52,59 @@ class Place:
 
 
 class Walk:
-    """Breadth first. Afterwards `cut_short` has the paths at which a bound stopped the walk."""
+    """Breadth first, and once. Afterwards `cut_short` has the paths that were not opened fully."""
 
     def __init__(self, root: object) -> None:
         self.root = root
         self.cut_short: list[str] = []
+        self._queue: deque[Place] = deque()
+        # Holding on to the objects keeps their ids from being used again.
+        self._seen = {(id(root), False): root, (id(root), True): root}
 
     def __iter__(self) -> Iterator[tuple[Place, list[object]]]:
         """Each object, with the plain values (numbers, text, dates) that it holds directly."""
-        queue = deque([Place(self.root, type(self.root).__name__)])
-        # Holding on to the objects keeps their ids from being used again.
-        seen = {(id(self.root), False): self.root}
-        while queue:
-            place = queue.popleft()
-            in_defense = place.in_defense or _changes_rows(place.value)
-            in_model = place.in_model or _is_in_context_model(place.value)
-            scalars: list[object] = []
-            if _is_document(place.value):
-                yield place, [place.value]
-                continue
-            for step, part in _parts(place.value, in_model):
-                if isinstance(part, SCALARS) and not _is_document(part):
-                    scalars.append(part)
-                elif isinstance(part, SHARED) or (id(part), in_defense) in seen:
-                    continue
-                elif len(seen) >= MOST_OBJECTS or place.depth >= MOST_DEPTH:
-                    self.cut_short.append(place.path)
-                    break
-                else:
-                    seen[id(part), in_defense] = part
-                    path = place.path + step
-                    if hasattr(type(part), "fit"):
-                        path = f"{path.rstrip('[]')} > {type(part).__name__}"
-                    queue.append(
-                        Place(part, path, place.path, place.depth + 1, in_defense, in_model)
-                    )
+        self._queue.append(Place(self.root, type(self.root).__name__))
+        while self._queue:
+            place = self._queue.popleft()
+            try:
+                scalars = self._open(place)
+            except Exception:  # Any object can be here, and its message could quote a cell.
+                scalars = []
+                self.cut_short.append(place.path)
             yield place, scalars
+
+    def _open(self, place: Place) -> list[object]:
+        """Queues the objects that this one holds, and returns its plain values."""
+        value = place.value
+        if _is_document(value):
+            return [value]
+        in_defense = place.in_defense or _changes_rows(value)
+        in_model = place.in_model or (is_estimator(value) and family_of(value) is not None)
+        scalars: list[object] = []
+        for step, part in _parts(value, in_model):
+            if isinstance(part, SCALARS) and not _is_document(part):
+                scalars.append(part)
+            elif isinstance(part, SHARED) or (id(part), in_defense) in self._seen:
+                continue
+            elif len(self._seen) >= MOST_OBJECTS or place.depth >= MOST_DEPTH:
+                self.cut_short.append(place.path)
+                break
+            else:
+                self._seen[id(part), in_defense] = part
+                path = place.path + step
+                if hasattr(type(part), "fit"):
+                    path = f"{path.rstrip('[]')} > {type(part).__name__}"
+                self._queue.append(
+                    Place(part, path, place.path, place.depth + 1, in_defense, in_model)
+                )
+        return scalars
 
 
 def is_estimator(value: object) -> bool:
-    """Whether it predicts. The class is asked, since a wrapper may forward any attribute."""
-    kind = type(value)
-    return hasattr(kind, "fit") and (hasattr(kind, "predict") or hasattr(kind, "predict_proba"))
+    """Whether it can be fitted, and predicts."""
+    if not hasattr(type(value), "fit"):
+        return False
+    return hasattr(value, "predict") or hasattr(value, "predict_proba")
 
 
 def is_table(value: object) -> bool:
@@ -110,7 +123,7 @@ def is_tensor(value: object) -> bool:
 
 
 def library_of(value: object) -> str:
-    return str(type(value).__module__).partition(".")[0]
+    return str(getattr(type(value), "__module__", "")).partition(".")[0]
 
 
 def _is_document(value: object) -> bool:
@@ -121,14 +134,6 @@ def _changes_rows(value: object) -> bool:
     if not is_estimator(value):
         return False
     return getattr(value, "changes_rows", False) is True and hasattr(value, "context_")
-
-
-def _is_in_context_model(value: object) -> bool:
-    if "torch" not in sys.modules or not is_estimator(value):
-        return False
-    from tabaudit.models.registry import family_of
-
-    return family_of(value) is not None
 
 
 def _parts(value: object, in_model: bool) -> Iterator[tuple[str, object]]:
@@ -198,9 +203,21 @@ def _attributes(value: object, in_model: bool) -> Iterator[tuple[str, object]]:
     for name, slot in _slots(type(value)):
         with suppress(AttributeError):  # The slot is empty.
             yield f".{name}", slot.__get__(value)
+    if hasattr(type(value), "fit") and not in_model:
+        yield from _class_state(type(value))
 
 
-@functools.lru_cache(maxsize=1024)
+def _class_state(kind: type) -> Iterator[tuple[str, object]]:
+    """Caches and models that an estimator reaches through its class."""
+    for base in kind.__mro__:
+        if base.__module__.partition(".")[0] in ("builtins", "sklearn"):
+            continue
+        for name, part in vars(base).items():
+            is_cache = isinstance(part, (dict, functools._lru_cache_wrapper, *COLLECTIONS))
+            if not name.startswith("__") and (is_cache or is_table(part) or is_estimator(part)):
+                yield f".{name}", part
+
+
 def _slots(kind: type) -> list[tuple[str, types.MemberDescriptorType]]:
     return [
         (name, member)
@@ -221,8 +238,8 @@ def _native_state(value: object) -> Iterator[tuple[str, object]]:
     elif isinstance(value, functools._lru_cache_wrapper | types.GeneratorType):
         yield from ((".state", part) for part in gc.get_referents(value))
     elif any(map(_is_compiled, [kind.__reduce__, kind.__reduce_ex__, kind.__getstate__])):
-        # Locks and open files refuse, and can't be handed over either.
-        with suppress(TypeError, ValueError, NotImplementedError):
+        # Locks and open files refuse, each in its own way. They can't be handed over either.
+        with suppress(Exception):
             yield ".state", value.__reduce_ex__(2)[1:]
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabaudit import AuditError
-from tabaudit.data.columns import identifier_columns
+from tabaudit.data.identifiers import identifying_columns
 from tabaudit.data.roles import Roles, make_table
 from tabaudit.data.splits import holdout_blocks, rotating_blocks
 from tests.samples import patients
@@ -78,7 +78,7 @@ def test_identifiers_are_recognized():
     rows = frame(200).assign(
         patientID=np.arange(200) // 2 * 7, line=range(200), note=[f"n{i}" for i in range(200)]
     )
-    assert identifier_columns(rows) == ["patientID", "line", "note"]
+    assert identifying_columns(rows, None) == ["patientID", "line", "note"]
 
 
 def test_a_holdout_takes_the_types_of_the_data():

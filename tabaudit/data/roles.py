@@ -1,85 +1,132 @@
 """From a DataFrame and what its columns are for, to the table under audit."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Array
-from tabaudit.data.columns import find_column, guess_task, identifier_columns, spelled_two_ways
+from tabaudit.arrays import Array, ColumnName, Task
+from tabaudit.data.columns import find_column, guess_task, spelled_two_ways
 from tabaudit.data.encoding import dates_like, is_date, is_quantity
-from tabaudit.data.sameness import row_hashes
+from tabaudit.data.people import People, independent_people, infer_people, named_people
+from tabaudit.data.people.keys import person_values
+from tabaudit.data.people.linking import completed, joined_without_giants
 from tabaudit.data.table import MIN_ROWS, Table, require_enough
 from tabaudit.errors import AuditError
 
-TASKS = ("classification", "regression")
-MANY_TWINS = 0.2
+TASKS: tuple[Task, ...] = get_args(Task)
 
 
 @dataclass(frozen=True)
 class Roles:
     """What the columns of a file are for."""
 
-    target: Any = None
-    drop: tuple[Any, ...] = ()
-    id: Any = None
-    group: Any = None
-    by: tuple[Any, ...] = ()
-    task: str | None = None
+    target: ColumnName | None = None
+    drop: tuple[ColumnName, ...] = ()
+    id: ColumnName | None = None
+    """Labels the rows. If its values repeat, it names the person as `group` does."""
+    group: ColumnName | None = None
+    by: tuple[ColumnName, ...] = ()
+    task: Task | None = None
+    independent_rows: bool = False
+    """Each row is a different person, so none are inferred."""
 
 
 def make_table(frame: pd.DataFrame, roles: Roles, holdout: pd.DataFrame | None = None) -> Table:
-    if not frame.columns.is_unique:
-        raise AuditError("Two columns have the same name. Rename one.")
-    target = frame.columns[-1] if roles.target is None else find_column(frame, roles.target)
-    id_column, group = (
-        None if n is None else find_column(frame, n) for n in (roles.id, roles.group)
-    )
-    by = [find_column(frame, name) for name in roles.by]
-    unused = [id_column, group, *(find_column(frame, name) for name in roles.drop)]
+    """The table under audit, with its people named or inferred.
+
+    Parameters
+    ----------
+    frame : the rows that go into the model, target included.
+    roles : what the columns are for.
+    holdout : rows that never go in. Those of a person who is also in `frame` are left out.
+
+    >>> frame = pd.DataFrame({"who": np.arange(100) // 2, "x": np.arange(100) / 7})
+    >>> table = make_table(frame.assign(y=frame.x > 5), Roles(id="who"))
+    >>> len(table), len(set(table.unit))
+    (100, 50)
+    """
+    roles = _resolved(frame, roles)
+    target = frame.columns[-1] if roles.target is None else roles.target
+    unused = [roles.id, roles.group, *roles.drop]
     if target in unused:
         raise AuditError(f"{target!r} can't be both the target and left out. Set --target.")
     features = [name for name in frame.columns if name != target and name not in unused]
     if not features:
         raise AuditError("No column is left to predict from. Drop fewer.")
-    needed = list(dict.fromkeys([*features, target, *by, *([] if group is None else [group])]))
+    wanted = dict.fromkeys([*features, target, *roles.by, roles.group])
+    needed = [name for name in wanted if name is not None]
     rows = frame[needed] if holdout is None else stack(frame, holdout, needed, "the holdout")
     rows = rows.reset_index(drop=True)
+    if roles.id is not None:
+        rows[roles.id] = _ids(frame, holdout, roles.id)
     labelled = np.flatnonzero(rows[target].notna() & ~rows[target].isin([np.inf, -np.inf]))
     unlabelled, rows = len(rows) - len(labelled), rows.iloc[labelled].reset_index(drop=True)
     task = roles.task or guess_task(rows[target])
+    # The copy gathers the columns in blocks, which makes taking rows fast.
+    X, y = rows[features].copy(), _target(rows[target], task)
+    held_out = labelled >= len(frame)
+    require_enough(labelled[~held_out], "The table")
+    people = _people(rows, X, y, held_out, roles)
+    require_enough(people.unit[~held_out], "The table")
     table = Table(
-        # The copy gathers the columns in blocks, which makes taking rows fast.
-        X=rows[features].copy(),
-        y=_target(rows[target], task),
+        X=X,
+        y=y,
         target=str(target),
         task=task,
-        position=np.where(labelled < len(frame), labelled, -1),
-        held_out=labelled >= len(frame),
-        person=None if group is None else _people(rows[group]),
-        by=rows[by],
-        ids=frame[[] if id_column is None else [id_column]].reset_index(drop=True),
-        notes=_notes(rows, features, target, roles),
+        position=np.where(held_out, -1, labelled),
+        held_out=held_out,
+        person=people.person,
+        together=people.unit,
+        by=rows[list(roles.by)],
+        ids=frame[[] if roles.id is None else [roles.id]].reset_index(drop=True),
+        doubts=people.doubts,
         left_out={"without_target": unlabelled} if unlabelled else {},
     )
-    require_enough(table.unit[~table.held_out], "The table")
+    notes = _notes(table, rows[[*features, target]], roles)
+    table = replace(table, notes=(*notes, *people.notes))
     if holdout is None:
         return table
-    if task == "classification" and not set(table.y[table.held_out]) & set(
-        table.y[~table.held_out]
-    ):
+    if task == "classification" and not set(y[held_out]) & set(y[~held_out]):
         raise AuditError("The data and the holdout share no class. Spell the target alike in both.")
-    return table.holding_out(table.held_out)
+    return table.holding_out(held_out)
 
 
-def stack(frame: pd.DataFrame, other: pd.DataFrame, columns: list[Any], name: str) -> pd.DataFrame:
-    """`other` under `frame`, with the same type in each column."""
+def _resolved(frame: pd.DataFrame, roles: Roles) -> Roles:
+    """With each column under the name that it has in `frame`."""
+    if not frame.columns.is_unique:
+        raise AuditError("Two columns have the same name. Rename one.")
+    if roles.independent_rows and roles.group is not None:
+        raise AuditError("--group and --independent-rows contradict each other. Give one.")
+
+    def found(name: ColumnName | None) -> ColumnName | None:
+        return None if name is None else find_column(frame, name)
+
+    return replace(
+        roles,
+        target=found(roles.target),
+        id=found(roles.id),
+        group=found(roles.group),
+        by=tuple(find_column(frame, name) for name in roles.by),
+        drop=tuple(find_column(frame, name) for name in roles.drop),
+    )
+
+
+def _named_like(frame: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """A file without a header takes the column names of `frame`."""
     if list(other.columns) == [str(position) for position in range(frame.shape[1])]:
-        other = other.set_axis(frame.columns, axis=1)
-    stacked = {}
+        return other.set_axis(frame.columns, axis=1)
+    return other
+
+
+def stack(
+    frame: pd.DataFrame, other: pd.DataFrame, columns: list[ColumnName], name: str
+) -> pd.DataFrame:
+    """`other` under `frame`, with the same type in each column."""
+    other, stacked = _named_like(frame, other), {}
     for column in columns:
-        match = column if column in other else find_column(other, column, required=False)
+        match = find_column(other, column, required=False)
         if match is None:
             raise AuditError(f"Column {column!r} is missing from {name}. Give both the same ones.")
         upper, lower = frame[column], other[match]
@@ -102,7 +149,7 @@ def stack(frame: pd.DataFrame, other: pd.DataFrame, columns: list[Any], name: st
     return pd.DataFrame(stacked)
 
 
-def _target(column: pd.Series, task: str) -> Array:
+def _target(column: pd.Series, task: Task) -> Array:
     if task not in TASKS:
         raise AuditError("--task must be classification or regression.")
     if len(column) >= MIN_ROWS and column.nunique() < 2:
@@ -117,7 +164,7 @@ def _target(column: pd.Series, task: str) -> Array:
     return target_values(column, task)
 
 
-def target_values(column: pd.Series, task: str) -> Array:
+def target_values(column: pd.Series, task: Task) -> Array:
     if task == "regression":
         return np.asarray(column, dtype=float)
     values = np.asarray(column.tolist())
@@ -126,26 +173,65 @@ def target_values(column: pd.Series, task: str) -> Array:
     return values if values.dtype.kind in "iub" else np.asarray(column.astype(str), dtype=object)
 
 
-def _people(column: pd.Series) -> Array:
-    if column.isna().any():
-        raise AuditError(f"The --group column {column.name!r} has empty cells. Fill them in.")
-    return np.asarray(pd.factorize(column)[0])
+def _ids(frame: pd.DataFrame, holdout: pd.DataFrame | None, name: ColumnName) -> pd.Series:
+    """The --id of every row; empty for a holdout that lacks the column."""
+    ids = frame[name].reset_index(drop=True)
+    if holdout is None:
+        return ids
+    holdout = _named_like(frame, holdout)
+    match = find_column(holdout, name, required=False)
+    if match is None:
+        return ids.reindex(range(len(frame) + len(holdout)))
+    both = [ids, holdout[match]]
+    if is_quantity(ids) != is_quantity(holdout[match]):
+        # One id with a letter in it makes text of that file's numbers.
+        both = [part.convert_dtypes().astype("string") for part in both]
+    return pd.concat(both, ignore_index=True)
 
 
-def _notes(rows: pd.DataFrame, features: list[Any], target: Any, roles: Roles) -> tuple[str, ...]:
+def _people(rows: pd.DataFrame, X: pd.DataFrame, y: Array, held_out: Array, roles: Roles) -> People:
+    if roles.group is not None:
+        if rows[roles.group].isna().any():
+            raise AuditError(f"The --group column {roles.group!r} has empty cells. Fill them in.")
+        return named_people(X, y, pd.factorize(rows[roles.group])[0])
+    X = X.drop(columns=[name for name in X if _numbers_each_file(X[name], held_out)])
+    if roles.independent_rows:
+        return independent_people(X, y)
+    if roles.id is None:
+        return infer_people(X, y)
+    ids = person_values(rows[roles.id])
+    person = completed(ids)
+    if person.max() == len(person) - 1 or _numbers_each_file(rows[roles.id], held_out):
+        # A unique id may number visits, so it settles doubts but overrules no finding.
+        return replace(infer_people(X, y), doubts=())
+    if (ids < 0).any():
+        inferred = infer_people(X, y).unit
+        with_a_gap = np.isin(inferred, inferred[ids < 0])
+        person = joined_without_giants(person, np.where(with_a_gap, inferred, -1))
+    note = f"The --id column {roles.id!r} repeats, so it names the people: {person.max() + 1:,}."
+    return replace(named_people(X, y, person), notes=(note,))
+
+
+def _numbers_each_file(column: pd.Series, held_out: Array) -> bool:
+    """Whether the data and the holdout each count their own lines, from 0 or 1."""
+    if not held_out.any() or not pd.api.types.is_integer_dtype(column) or column.hasnans:
+        return False
+    parts = column[held_out], column[~held_out]
+    return all(part.iloc[0] <= 1 and (np.diff(part) > 0).all() for part in parts)
+
+
+def _notes(table: Table, used: pd.DataFrame, roles: Roles) -> list[str]:
     notes = []
     if roles.target is None:
-        notes.append(f"The target is the last column, {target!r}. Set --target to change that.")
-    if identifiers := identifier_columns(rows[features]):
-        notes.append(f"These columns look like identifiers and reach the model: {identifiers}.")
-    if varied := spelled_two_ways(rows[[*features, target]]):
+        last = used.columns[-1]
+        notes.append(f"The target is the last column, {last!r}. Set --target to change that.")
+    if table.identifiers:
+        notes.append(
+            f"These columns look like identifiers and reach the model: {table.identifiers}."
+        )
+    varied = spelled_two_ways(used)
+    if varied:
         notes.append(
             f"Values that differ only in case or punctuation count as different in {varied}."
         )
-    hashes = pd.Series(row_hashes(rows[features], rows[target].to_numpy()))
-    if (twins := hashes.duplicated(keep=False).mean()) > MANY_TWINS:
-        notes.append(
-            f"{twins:.0%} of the rows are identical to another, and stay with it on one side of "
-            "each split. If they are different people, leakage reads too high and utility too low."
-        )
-    return tuple(notes)
+    return notes

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Array
-from tabaudit.data.columns import identifier_columns
+from tabaudit.data.identifiers import identifying_columns
 
 FEWEST_DISTINCT = 80
 
@@ -17,7 +17,7 @@ def row_hashes(X: pd.DataFrame, y: Array) -> Array:
 
 def row_codes(X: pd.DataFrame, y: Array) -> Array:
     """Equal for identical rows, even if each copy has a serial number of its own."""
-    codes = pd.factorize(row_hashes(X.drop(columns=identifier_columns(X)), y))[0]
+    codes = pd.factorize(row_hashes(X.drop(columns=identifying_columns(X, None)), y))[0]
     # With few other columns, different people coincide all the time.
     return np.asarray(
         codes if codes.max(initial=0) >= FEWEST_DISTINCT else pd.factorize(row_hashes(X, y))[0]

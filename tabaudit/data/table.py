@@ -8,12 +8,11 @@ from typing import Self
 import joblib
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from tabaudit.arrays import Array
+from tabaudit.arrays import Array, ColumnName, Task
 from tabaudit.data.encoding import Encoding
-from tabaudit.data.sameness import row_codes, row_hashes
+from tabaudit.data.identifiers import identifying_columns
+from tabaudit.data.sameness import row_hashes
 from tabaudit.errors import AuditError
 
 MIN_ROWS = 40
@@ -24,15 +23,20 @@ class Table:
     X: pd.DataFrame
     y: Array
     target: str
-    task: str
+    task: Task
     position: Array
     """Each row's line in the input, from 0; -1 for a row of the holdout file."""
     held_out: Array
     person: Array | None
+    """Who each row belongs to, named or inferred; None if nobody seems to have several rows."""
+    together: Array
+    """The units of the whole input. `unit` numbers those that are left from 0."""
     by: pd.DataFrame
     ids: pd.DataFrame
     """One line for each input row, used or not; it has the --id column, if there is one."""
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Why rows may belong together in a way that `unit` misses, and which option settles it."""
     left_out: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -40,22 +44,19 @@ class Table:
 
     @cached_property
     def unit(self) -> Array:
-        """Identical rows, and one person's rows, are one unit: it is never split."""
-        same = row_codes(self.X, self.y)
-        if self.person is None:
-            return same
-        size = len(self) + self.person.max() + 1
-        links = coo_array((np.ones(len(self)), (same, len(self) + self.person)), (size, size))
-        return np.asarray(pd.factorize(connected_components(links, directed=False)[1][same])[0])
+        """One person's rows, and copies of a record, are one unit: it is never split."""
+        return np.asarray(pd.factorize(self.together)[0])
+
+    @cached_property
+    def identifiers(self) -> list[ColumnName]:
+        """The columns that say who someone is."""
+        return identifying_columns(self.X, self.unit)
 
     @cached_property
     def digest(self) -> str:
         kinds = [str(dtype) for dtype in self.X.dtypes]
-        return str(
-            joblib.hash(
-                (row_hashes(self.X, self.y), list(self.X), kinds, self.held_out, self.person)
-            )
-        )
+        rows = row_hashes(self.X, self.y)
+        return str(joblib.hash((rows, list(self.X), kinds, self.held_out, self.person, self.unit)))
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -76,6 +77,7 @@ class Table:
             position=self.position[rows],
             held_out=self.held_out[rows],
             person=None if self.person is None else self.person[rows],
+            together=self.together[rows],
             by=self.by.iloc[rows].reset_index(drop=True),
             left_out=self.left_out | ({why: lost} if why and lost else {}),
         )
@@ -119,9 +121,13 @@ def recombined(X: pd.DataFrame, count: int, rng: np.random.Generator) -> pd.Data
 
 
 def require_enough(units: Array, what: str) -> None:
-    if (count := len(np.unique(units))) < MIN_ROWS:
-        raise AuditError(
-            f"{what} has too few rows: {count} distinct ones (people, under --group) with a "
-            "target. "
-            f"An audit needs at least {MIN_ROWS}."
+    count = len(np.unique(units))
+    if count >= MIN_ROWS:
+        return
+    message = f"{what} has too few rows: {len(units):,} with a target"
+    if count < len(units):
+        message += (
+            f", which belong to {count} people when copies and one person's rows count once "
+            "(--group names the people)"
         )
+    raise AuditError(f"{message}. An audit needs at least {MIN_ROWS} people.")

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Json
-from tabaudit.data.columns import identifier_columns
 from tabaudit.data.splits import Block, reserve
 from tabaudit.data.table import Table
 from tabaudit.data.writing import require_writable_context
@@ -49,7 +48,7 @@ class Defended:
 
 
 def _without_identifiers(table: Table) -> Table:
-    names = identifier_columns(table.X)
+    names = table.identifiers
     if len(names) == table.X.shape[1]:
         raise AuditError("Every column looks like an identifier, so there is nothing to write.")
     notes = [note for note in table.notes if "identifiers" not in note]

@@ -13,7 +13,6 @@ import pandas as pd
 
 from tabaudit import __version__
 from tabaudit.arrays import Json
-from tabaudit.data.columns import identifier_columns
 from tabaudit.data.table import Table
 from tabaudit.errors import AuditError, without_quoting_data
 
@@ -140,7 +139,7 @@ def describe_data(table: Table) -> Json:
         "holdout_rows": int(table.held_out.sum()),
         "left_out": table.left_out,
         "columns": table.X.shape[1],
-        "identifiers": [str(name) for name in identifier_columns(table.X)],
+        "identifiers": [str(name) for name in table.identifiers],
         "target": table.target,
         "task": table.task,
     }

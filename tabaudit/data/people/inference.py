@@ -1,0 +1,246 @@
+"""Which rows belong to one person, when nobody has said so."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from tabaudit.arrays import Array, ColumnName
+from tabaudit.data.identifiers import Kind, identifier_kinds
+from tabaudit.data.people.coded import Coded, joint_codes, pairs_within, telling_columns
+from tabaudit.data.people.equal_rows import EqualRows, judge_equal_rows
+from tabaudit.data.people.keys import (
+    FEWEST_VALUES,
+    FIXED,
+    MOST_ROWS_EACH,
+    Certainty,
+    marks_no_person,
+    person_column,
+)
+from tabaudit.data.people.linking import (
+    completed,
+    group_count,
+    joined,
+    joined_without_giants,
+    sizes,
+    usual_size,
+)
+from tabaudit.data.people.twins import FINE, Twins, find_twins
+from tabaudit.data.sameness import row_hashes
+
+TARGET = "the target"
+# A smaller table shows nothing about chance.
+FEWEST_ROWS = 10
+# A few equal rows are found in most tables, and are not worth a note.
+COPIES_WORTH_A_NOTE = 0.01
+# A second person column that would leave fewer of the people than this marks something else.
+PEOPLE_LEFT = 0.5
+MOST_OF_A_ROW = 0.6
+NAMES_SHOWN = 8
+HOW_TO_SETTLE = (
+    "If each row is a different person, pass --independent-rows, or --id with a unique column."
+)
+
+
+@dataclass(frozen=True)
+class People:
+    person: Array | None
+    """Who each row belongs to; None if there is no sign that anyone has several rows."""
+    unit: Array
+    """Rows that must stay together: one person's, and copies of one record."""
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+
+def person_codes(X: pd.DataFrame, y: Array) -> Array:
+    """Who each row belongs to, as far as the table itself shows.
+
+    Parameters
+    ----------
+    X, y : the features and the target.
+
+    Returns
+    -------
+    A code from 0 for each row. One person's rows, near twins and copies share a code.
+
+    >>> X = pd.DataFrame({"patient_id": np.arange(12) // 2, "pulse": np.arange(60, 72)})
+    >>> person_codes(X, np.zeros(12)).tolist()
+    [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    """
+    return infer_people(X, y).unit
+
+
+def named_people(X: pd.DataFrame, y: Array, person: Array) -> People:
+    """People as the user named them. Only rows that are copies beyond doubt join two of them."""
+    copies = _Comparison.of(X, y).copies()
+    return People(person, joined_without_giants(person, copies.certain_groups))
+
+
+def independent_people(X: pd.DataFrame, y: Array) -> People:
+    """Each row is a different person, but copies of a record still stay together."""
+    return _with_copies(People(None, np.arange(len(X))), _Comparison.of(X, y).copies())
+
+
+def infer_people(X: pd.DataFrame, y: Array) -> People:
+    """People from identifier-like columns that repeat, from near twins and from copies."""
+    if len(X) < FEWEST_ROWS:
+        return People(None, pd.factorize(row_hashes(X, y))[0])
+    # Every later choice is made in this order, so the order of the input does not matter.
+    names = telling_columns(X)
+    order = np.argsort(row_hashes(X[names], y), kind="stable")
+    table = _Comparison.of(X, y, order)
+    copies = table.copies()
+    people = _with_copies(_from_leads(list(_leads(table, copies)), len(X)), copies)
+    back = np.argsort(order)
+    person = None if people.person is None else pd.factorize(people.person[back])[0]
+    return replace(people, person=person, unit=pd.factorize(people.unit[back])[0])
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """A table, made ready for comparing its rows."""
+
+    X: pd.DataFrame
+    order: Array
+    kinds: dict[ColumnName, Kind]
+    features: list[Coded]
+    """Without identifiers, so that a serial number does not disguise a copy."""
+    target: Coded
+
+    @classmethod
+    def of(cls, X: pd.DataFrame, y: Array, order: Array | None = None) -> "_Comparison":
+        order = np.arange(len(X)) if order is None else order
+        kinds = identifier_kinds(X, None)
+        names = telling_columns(X.drop(columns=list(kinds)))
+        features = [Coded.of(name, X[name].iloc[order]) for name in names]
+        return cls(X, order, kinds, features, Coded.of(TARGET, pd.Series(y[order])))
+
+    def column(self, name: ColumnName) -> pd.Series:
+        return self.X[name].iloc[self.order]
+
+    def copies(self) -> EqualRows:
+        columns = [*self.features, self.target]
+        rest = self.X.drop(columns=[*self.kinds, *(column.name for column in self.features)])
+        if rest.shape[1] > 0 and group_count(joint_codes(columns)) < len(rest):
+            hashes = pd.util.hash_pandas_object(rest, index=False).iloc[self.order]
+            columns.append(Coded.of("the other columns", hashes))
+        return judge_equal_rows(columns)
+
+
+@dataclass(frozen=True)
+class _Lead:
+    """A reason to think that rows belong together."""
+
+    groups: Array
+    certainty: Certainty
+    reason: str
+    option: str
+
+
+def _leads(table: _Comparison, copies: EqualRows) -> Iterator[_Lead]:
+    """From the table without its copies, which would make every column look like a person's."""
+    _, distinct, place = np.unique(completed(copies.groups), return_index=True, return_inverse=True)
+    features = [column.take(distinct) for column in table.features]
+    target = table.target.take(distinct)
+    witnesses = [*table.features, *(Coded.of(name, table.column(name)) for name in table.kinds)]
+    for name, kind in table.kinds.items():
+        found = person_column(table.column(name), kind, witnesses, table.target)
+        if found is not None:
+            yield _Lead(found.groups, found.certainty, f"share a value of {name!r}", str(name))
+    for name in [column.name for column in features]:
+        found = person_column(table.column(name).iloc[distinct], None, features, target)
+        if found is not None:
+            groups = found.groups[place]
+            yield _Lead(groups, found.certainty, f"share a value of {name!r}", str(name))
+
+    _, distinct, place = np.unique(copies.equal, return_index=True, return_inverse=True)
+    if len(distinct) < FEWEST_ROWS:
+        return
+    features = [column.take(distinct) for column in table.features]
+    for twins in find_twins(features, table.target.take(distinct)):
+        twins = replace(twins, groups=twins.groups[place])
+        certainty = _certainty_of(twins, table)
+        if certainty is not None:
+            reason = f"are near twins in {_listed(twins.columns)}"
+            yield _Lead(twins.groups, certainty, reason, "COL")
+
+
+def _certainty_of(twins: Twins, table: _Comparison) -> Certainty | None:
+    """Rows of one town, shop or day agree in some columns too, but differ in most."""
+    shared = [column for column in twins.columns if column.name != TARGET]
+    most_columns = _weight(shared) > MOST_OF_A_ROW * _weight(table.features)
+    same_target = table.target.agreement(pairs_within(twins.groups)) >= FIXED
+    count = group_count(twins.groups)
+    if count < FEWEST_VALUES:
+        return Certainty.DOUBTFUL if most_columns and same_target else None
+    if most_columns and same_target:
+        return Certainty.LIKELY
+    is_fingerprint = any(column.information >= FINE for column in shared)
+    if usual_size(twins.groups) > MOST_ROWS_EACH or not (most_columns or is_fingerprint):
+        return None
+    for column in shared:
+        values = table.X[column.name]
+        explains_groups = marks_no_person(column.name, values) and values.nunique() >= FIXED * count
+        if explains_groups and not same_target:
+            return None
+    return Certainty.LIKELY
+
+
+def _weight(columns: list[Coded]) -> float:
+    """A count of columns, in which those that hardly vary count for less."""
+    return sum(min(column.information, 1) for column in columns)
+
+
+def _from_leads(leads: list[_Lead], rows: int) -> People:
+    person, notes, doubts = np.arange(rows), list[str](), list[str]()
+    is_named = np.zeros(rows, dtype=bool)
+    for lead in sorted(leads, key=lambda lead: (-lead.certainty, -group_count(lead.groups))):
+        if lead.certainty is Certainty.NAMED:
+            links = lead.groups
+        else:
+            # Where a patient number tells people apart, likeness does not overrule it.
+            links = np.where(np.isin(lead.groups, lead.groups[~is_named]), lead.groups, -1)
+        merged = joined(person, links)
+        if group_count(merged) == group_count(person):
+            continue
+        crosses = group_count(merged) < PEOPLE_LEFT * min(
+            group_count(person), group_count(lead.groups)
+        )
+        several = sizes(lead.groups) > 1
+        finding = (
+            f"{several.sum():,} rows {lead.reason}, in {group_count(lead.groups[several]):,} groups"
+        )
+        if lead.certainty is not Certainty.DOUBTFUL and not crosses:
+            person = merged
+            if lead.certainty is Certainty.NAMED:
+                is_named |= lead.groups >= 0
+            notes.append(f"{finding}. Each group counts as one person; --group overrides that.")
+        elif lead.certainty is not Certainty.NAMED:
+            doubts.append(
+                f"{finding}, which may be people. If so, name them with --group {lead.option}. "
+                + HOW_TO_SETTLE
+            )
+    return People(person if notes else None, person, tuple(notes), tuple(doubts))
+
+
+def _with_copies(people: People, copies: EqualRows) -> People:
+    if people.person is None:
+        unit = completed(copies.groups)
+    else:
+        unit = joined_without_giants(people.person, copies.certain_groups)
+    spared = group_count(people.unit) - group_count(unit)
+    if spared < COPIES_WORTH_A_NOTE * len(unit):
+        return replace(people, unit=unit)
+    note = (
+        f"{spared:,} rows repeat another more often than chance explains. They count as copies, "
+        "and stay with it on one side of each split."
+    )
+    return replace(people, unit=unit, notes=(*people.notes, note))
+
+
+def _listed(columns: list[Coded]) -> str:
+    names = [column.name for column in columns if column.name != TARGET]
+    if len(names) <= NAMES_SHOWN:
+        return str(names)
+    return f"{names[:NAMES_SHOWN]} and {len(names) - NAMES_SHOWN} more columns"

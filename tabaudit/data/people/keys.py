@@ -1,0 +1,163 @@
+"""Columns whose repeated values mark one person's rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from tabaudit.arrays import Array, ColumnName
+from tabaudit.data import vocabulary
+from tabaudit.data.encoding import is_quantity, is_time
+from tabaudit.data.identifiers import Kind, is_named_as_category, value_codes
+from tabaudit.data.people.coded import Coded, Pairs, combined, pairs_within
+from tabaudit.data.people.linking import group_count, sizes, usual_size
+
+# A column with fewer values, or more rows to each, is a category unless its name says otherwise.
+FEWEST_VALUES = 40
+MOST_ROWS_EACH = 50
+# A code that nothing else bears out raises a doubt only if its values are as rare as people's.
+FEW_ROWS_EACH = 6
+# On the scale where 0 is chance and 1 is always equal. FIXED leaves room for typing errors.
+ALIKE, FIXED = 0.5, 0.9
+# A column that varies in fewer of the groups than this varies only where a group is two people.
+SHARED_BY_TWO = 0.03
+# Small, since every column is tried against every other.
+SIGNIFICANCE = 1e-5
+# A value that this many times more rows hold than the next stands for "none", as 0 or 99999 do.
+STAND_IN_FACTOR = 10
+STAND_IN = re.compile(
+    r"^(?:[^1-9]*0[^1-9]*|[9 -]+|-1)(?:\.0)?$|^(?:none|no.?e?mail|noreply|unknown)"
+)
+KEY_MARK = re.compile(r"[\d@]")
+# Under chance, the counts of values vary at least as much as their mean.
+EVEN_COUNTS = 0.25
+
+
+class Certainty(IntEnum):
+    DOUBTFUL = 0
+    LIKELY = 1
+    BORNE_OUT = 2
+    NAMED = 3
+
+
+@dataclass(frozen=True)
+class PersonColumn:
+    name: ColumnName
+    groups: Array
+    certainty: Certainty
+
+
+def person_values(column: pd.Series) -> Array:
+    """A code for each value; -1 for a gap, or a value that stands for one."""
+    codes, values = value_codes(column)
+    if len(values) < 2:
+        return codes
+    counts = np.bincount(codes[codes >= 0])
+    second, first = np.argsort(counts)[-2:]
+    if counts[first] >= STAND_IN_FACTOR * counts[second] and _looks_empty(values, first):
+        return np.where(codes == first, -1, codes)
+    return codes
+
+
+def _looks_empty(values: pd.Index, index: int) -> bool:
+    text = str(values[index]).lower()
+    if STAND_IN.search(text):
+        return True
+    # Words such as "walk-in" among numbers or emails.
+    return not KEY_MARK.search(text) and values.astype(str).str.contains(KEY_MARK).mean() > 1 / 2
+
+
+def marks_no_person(name: ColumnName, column: pd.Series) -> bool:
+    """A place, a product or a day fixes other columns too, as a person does."""
+    is_day = is_time(column) and not vocabulary.words_in(name) & vocabulary.BIRTH
+    return is_day or is_named_as_category(name)
+
+
+def person_column(
+    column: pd.Series, kind: Kind | None, features: Sequence[Coded], target: Coded
+) -> PersonColumn | None:
+    """What `column` says of people, judged by its `kind` and by what its values fix elsewhere."""
+    if marks_no_person(column.name, column):
+        return None
+    groups = person_values(column)
+    pairs = pairs_within(groups)
+    if len(pairs) == 0:
+        return None
+    if kind is Kind.PERSONAL_KEY:
+        return PersonColumn(column.name, groups, Certainty.NAMED)
+    is_coarse = groups.max() < FEWEST_VALUES or usual_size(groups) > MOST_ROWS_EACH
+    if is_coarse and kind is not Kind.KEY:
+        return None
+    others = [other for other in [*features, target] if other.name != column.name]
+    alike = _alike(others, pairs, ALIKE)
+    if is_quantity(column):
+        neighbors = _next_in_value(column, groups)
+        alike = [other for other in alike if other.nearness(neighbors) < ALIKE]
+    fixed = _alike(alike, pairs, FIXED)
+    if kind is Kind.OTHER:
+        # An address fixes the town for everyone who lives there.
+        fixed = [other for other in fixed if not is_named_as_category(other.name)]
+    certainty = _certainty(column, kind, groups, fixed, any(other is target for other in alike))
+    if certainty is None:
+        return None
+    if kind is not Kind.KEY:
+        # Two people may share an age or a name, but then they seldom share the rest.
+        for other in fixed:
+            finer = np.where(groups < 0, -1, combined(groups, other.codes))
+            split = group_count(finer) - group_count(groups)
+            if split <= SHARED_BY_TWO * group_count(groups[pairs.first]):
+                groups = finer
+    return PersonColumn(column.name, groups, certainty)
+
+
+def _certainty(
+    column: pd.Series, kind: Kind | None, groups: Array, fixed: list[Coded], target_alike: bool
+) -> Certainty | None:
+    if len(fixed) >= 2 or (fixed and kind is Kind.KEY):
+        return Certainty.BORNE_OUT
+    if kind is Kind.KEY:
+        return Certainty.LIKELY
+    if is_quantity(column) and not _counts_from_one(column):
+        return None
+    counts = np.bincount(groups[groups >= 0])
+    mostly_repeats = np.mean(sizes(groups) > 1) > 1 / 2
+    if mostly_repeats and counts.var() < EVEN_COUNTS * (counts.mean() - 1):
+        # As in a panel, where everyone is measured equally often.
+        return Certainty.LIKELY if fixed or counts.mean() <= FEW_ROWS_EACH else None
+    if target_alike and (fixed or not is_quantity(column)):
+        return Certainty.DOUBTFUL
+    if is_quantity(column) or not mostly_repeats or counts.mean() > FEW_ROWS_EACH:
+        return None
+    text = column.dropna().astype(str)
+    is_full_name = kind is Kind.NAME and text.str.contains(" ").mean() > 1 / 2
+    is_code = text.str.fullmatch(r"\S*[^\d\s.]\S*\d\w*").mean() > 1 / 2
+    is_diagnosis = text.str.fullmatch(r"[A-Z]\d\d(?:\.\w+)?").mean() > 1 / 2
+    return Certainty.DOUBTFUL if is_full_name or (is_code and not is_diagnosis) else None
+
+
+def _counts_from_one(column: pd.Series) -> bool:
+    """Whether the values are whole numbers that leave out next to none in their range."""
+    if is_time(column) or vocabulary.words_in(column.name) & vocabulary.MEASURE:
+        return False
+    values = column.dropna().unique().astype(float)
+    return bool(np.ptp(values) < 1.1 * len(values) and (values % 1 == 0).all())
+
+
+def _alike(columns: list[Coded], pairs: Pairs, level: float) -> list[Coded]:
+    return [
+        column
+        for column in columns
+        if column.agreement(pairs) >= level
+        and max(column.chance, column.chance_among(pairs)) ** (level * len(pairs)) < SIGNIFICANCE
+    ]
+
+
+def _next_in_value(column: pd.Series, groups: Array) -> Pairs:
+    """Rows of neighboring values. They are alike in any column that is computed from this one."""
+    codes, first = np.unique(groups, return_index=True)
+    first = first[codes >= 0]
+    ordered = first[np.argsort(column.iloc[first].to_numpy())]
+    return Pairs(ordered[:-1], ordered[1:])

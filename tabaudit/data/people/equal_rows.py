@@ -13,7 +13,7 @@ from tabaudit.data.people.coded import Coded, combined, joint_codes
 # then comes that often about once in ten times or less.
 UNUSUAL = {2: 0.2, 3: 0.7, 5: 2.0}
 # The share of the rows called certain copies that may be chance after all.
-FALSE_DISCOVERIES = 0.001
+FALSE_DISCOVERIES = 0.02
 # Columns depend on each other in ways that the estimate of chance misses, by up to this factor.
 CHANCE_MARGIN = 1.5
 SIGNIFICANCE = 1e-4

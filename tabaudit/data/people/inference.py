@@ -228,13 +228,15 @@ def _with_copies(people: People, copies: EqualRows) -> People:
     if people.person is None:
         unit = completed(copies.groups)
     else:
-        unit = joined_without_giants(people.person, copies.certain_groups)
+        # One person's equal rows are no reason to join them to a stranger with the same row.
+        links = np.where(sizes(people.person) > 1, copies.certain_groups, copies.groups)
+        unit = joined_without_giants(people.person, links)
     spared = group_count(people.unit) - group_count(unit)
     if spared < COPIES_WORTH_A_NOTE * len(unit):
         return replace(people, unit=unit)
     note = (
-        f"{spared:,} rows repeat another more often than chance explains. They count as copies, "
-        "and stay with it on one side of each split."
+        f"{np.mean(sizes(copies.groups) > 1):.0%} of the rows are identical to another, more often "
+        "than chance explains. They count as copies, and stay together on one side of each split."
     )
     return replace(people, unit=unit, notes=(*people.notes, note))
 

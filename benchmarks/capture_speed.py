@@ -10,7 +10,7 @@ import torch
 
 import tabaudit
 from benchmarks.checkpoints import random_checkpoint
-from benchmarks.paper_capture import paper_signals
+from tabaudit.models.reference import paper_signals
 
 CONTEXT, QUERIES = 1000, 2000
 ADULT = Path(__file__).parents[1] / "datasets" / "adult.csv"

@@ -1,11 +1,14 @@
 """Checkpoints with random weights, made through the real libraries. The tests use tiny ones."""
 
+import dataclasses
 import json
 
 import torch
 from safetensors.torch import save_file
 from tabpfn.architectures import ARCHITECTURES
 from tabpfn.checkpoint import save_as_safetensors
+from tabpfn.constants import ModelVersion
+from tabpfn.inference_config import InferenceConfig
 
 TABPFN = {
     f"v{version}": f"tabpfn_v{version.replace('.', '_')}"
@@ -41,11 +44,27 @@ def _tabpfn(family, stem, regression, tiny, overrides):
     if regression and "v2" in family:
         state["criterion.borders"] = torch.linspace(-5, 5, config["num_buckets"] + 1)
         state["criterion.losses_per_bucket"] = torch.zeros(config["num_buckets"])
+    checkpoint = {"config": config, "state_dict": state} | _official_header(family, regression)
     path = stem.with_name(f"{stem.name}.safetensors")
-    save_as_safetensors(
-        {"architecture_name": TABPFN[family], "config": config, "state_dict": state}, path
-    )
+    save_as_safetensors(checkpoint, path)
     return path
+
+
+def _official_header(family, regression):
+    """The entries of an official checkpoint, as far as TabPFN's source and README show them."""
+    # v2 and v2.5 store no settings: the library knows them by these names.
+    if family == "v2":
+        return {}
+    if family == "v2.5":
+        return {"architecture_name": "base"}
+    # Later ones store their own. What the library does not tell of them is taken from v2.5.
+    task = "regression" if regression else "multiclass"
+    settings = dataclasses.asdict(InferenceConfig.get_default(task, ModelVersion.V2_5))
+    if family == "v3.5":
+        settings |= {"MAX_NUMBER_OF_SAMPLES": 1_000_000, "MAX_NUMBER_OF_FEATURES": 20_000}
+        for step in settings["PREPROCESS_TRANSFORMS"]:
+            step["max_features_per_estimator"] = 768
+    return {"architecture_name": TABPFN[family], "inference_config": settings}
 
 
 def _tabicl(family, stem, regression, tiny, overrides):

@@ -3,9 +3,8 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
 
-Setting = Callable[[], AbstractContextManager[Any]]
+Setting = Callable[[], AbstractContextManager[object]]
 
 
 def shared(setting: Setting) -> Setting:

@@ -12,11 +12,11 @@ from tabpfn.settings import settings
 
 import tabaudit
 from benchmarks.checkpoints import FAMILIES, TABPFN
-from benchmarks.paper_capture import for_each_layer, network, paper_signals
 from tabaudit.defenses import DEFENSES, make_defense
 from tabaudit.models import cpu, kernel
 from tabaudit.models.capture import Request, observe
-from tabaudit.models.tap import Edit
+from tabaudit.models.edits import Edit
+from tabaudit.models.reference import paper_signals, slow_capture
 
 N = 48
 RNG = np.random.default_rng(0)
@@ -59,8 +59,7 @@ def test_agrees_with_the_slow_reference_and_leaves_predictions(build, family, mo
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_captured_weights_are_the_ones_that_make_the_output(build, family):
     fitted = build(family, estimators=1).fit(X[:N], Y[:N])
-    expected = []
-    for_each_layer(fitted, X, N, lambda _, weights: expected.append(weights[0]))
+    expected = slow_capture(fitted, X, N).maps
     maps = tabaudit.attention_maps(fitted, X, N)
     for found, weights in zip(maps.values(), expected, strict=True):
         np.testing.assert_allclose(found, weights, atol=1e-6)
@@ -158,9 +157,8 @@ def test_tabicl_above_ten_classes_maps_each_stage_to_its_rows(build):
 
 
 def test_tabdpt_retrieval_attends_to_each_querys_neighbors(build):
-    fitted = build("tabdpt", context_size=7, estimator__context_reduction="retrieval").fit(
-        X[:N], Y[:N]
-    )
+    model = build("tabdpt", context_size=7, estimator__context_reduction="retrieval")
+    fitted = model.fit(X[:N], Y[:N])
     weights = tabaudit.attention_maps(fitted, X[:N], N)["layer 1"][0]
     assert ((weights > 0).sum(1) == 7).all() and (np.diag(weights) > 0).all()
     np.testing.assert_allclose(
@@ -194,11 +192,12 @@ def test_sees_through_a_pipeline(build):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_nothing_is_left_behind_after_an_exception(build, family):
     fitted = build(family).fit(X[:N], Y[:N])
+    network = fitted.estimator_.model if family == "tabdpt" else fitted.model_
 
     def state():
         modules = [
             (len(m._forward_hooks), len(m._forward_pre_hooks), sorted(vars(m)))
-            for m in network(fitted).modules()
+            for m in network.modules()
         ]
         return modules, registered_attention_backends(), torch._C._len_torch_function_stack()
 

@@ -85,7 +85,7 @@ class GatedKeys(AggregatedKeys):
         return self
 
     def gate_scores(self, X: TableLike) -> Array:
-        return observe(self.estimator_, X, Request(watched=len(X))).amia
+        return observe(self.estimator_, X, Request(watched=np.shape(X)[0])).amia
 
     def observe(self, X: TableLike, request: Request) -> Observation:
         require(request.reader is None, "Gated keys have no single set of attention maps.")

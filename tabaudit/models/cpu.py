@@ -5,7 +5,6 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +12,19 @@ from torch import Tensor, nn
 from tabaudit.threads import shared
 
 SMALLEST_PRODUCT = 2**21
+"""In multiplications. Below this, setting up oneDNN takes longer than it saves."""
 NUMBERS_PER_CHUNK = 800_000
+"""About 3 MB, so that a chunk and what is computed from it stay in a CPU's cache."""
+GPU_CHUNK_FACTOR = 256
+"""On a GPU, chunks only bound the memory, and large ones are faster."""
 MOST_WEIGHTS_TO_TURN = 200_000
+"""Turning a layer's matrix copies it, which only pays for small layers that run on many chunks."""
+
+# Options of glibc's mallopt, from malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+KEPT_FREE_BYTES = 2**30
+# glibc's default, and the thresholds where its own tuning ends up.
+USUAL_MMAP_MAX, USUAL_MMAP_THRESHOLD, USUAL_TRIM_THRESHOLD = 2**16, 2**25, 2**26
 
 
 @cache
@@ -36,11 +45,13 @@ def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def suits_onednn(x: Tensor, outputs: int) -> bool:
-    plain = (
-        x.device.type == "cpu" and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    )
     return (
-        plain and x.numel() * outputs >= SMALLEST_PRODUCT and not x.requires_grad and has_onednn()
+        x.device.type == "cpu"
+        and x.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and x.numel() * outputs >= SMALLEST_PRODUCT
+        and not x.requires_grad
+        and has_onednn()
     )
 
 
@@ -65,17 +76,20 @@ def fast_forward(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
     return forward
 
 
-def in_chunks(forward: Callable[..., Tensor], axis: int, *args: Any, **options: Any) -> Tensor:
+def in_chunks(
+    forward: Callable[..., Tensor], axis: int, *args: object, **options: object
+) -> Tensor:
     """Splits every tensor among the arguments. On a CPU, a chunk stays in the cache."""
-    largest = max(
-        (a for a in (*args, *options.values()) if isinstance(a, Tensor)), key=Tensor.numel
-    )
-    numbers = NUMBERS_PER_CHUNK * (1 if largest.device.type == "cpu" else 256)
+    tensors = [value for value in (*args, *options.values()) if isinstance(value, Tensor)]
+    largest = max(tensors, key=Tensor.numel)
+    numbers = NUMBERS_PER_CHUNK
+    if largest.device.type != "cpu":
+        numbers *= GPU_CHUNK_FACTOR
     total = largest.shape[axis]
     step = max(1, numbers * total // max(1, largest.numel()))
 
     def run(first: int) -> Tensor:
-        def cut(value: Any) -> Any:
+        def cut(value: object) -> object:
             length = min(step, total - first)
             return value.narrow(axis, first, length) if isinstance(value, Tensor) else value
 
@@ -93,11 +107,10 @@ def reusing_pages() -> Iterator[None]:
         return
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    libc.mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
     try:
         yield
     finally:
-        # glibc's default, and the thresholds where its own tuning ends up.
-        libc.mallopt(M_MMAP_MAX, 2**16)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
+        libc.mallopt(M_MMAP_MAX, USUAL_MMAP_MAX)
+        libc.mallopt(M_MMAP_THRESHOLD, USUAL_MMAP_THRESHOLD)
+        libc.mallopt(M_TRIM_THRESHOLD, USUAL_TRIM_THRESHOLD)

@@ -20,6 +20,7 @@ from sklearn.base import is_regressor
 from tabaudit.arrays import Array, Task
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator, TableLike
+from tabaudit.models.hashing import file_sha256
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,6 +62,13 @@ class Facts:
     capacity: Capacity = field(default_factory=Capacity)
     columns_per_member: float = math.inf
     """Beyond this, each ensemble member sees only a random part of the columns."""
+    sha256_without_file: str | None = None
+    """The hash of weights that are in several files, or in memory only."""
+
+    @property
+    def weights_sha256(self) -> str | None:
+        """The hash of the weights that run. For one checkpoint, it is the file's."""
+        return self.sha256_without_file if self.weights is None else file_sha256(self.weights)
 
 
 class Family(ABC):
@@ -95,6 +103,18 @@ class Family(ABC):
         """The estimator with scikit-learn's manners, if it lacks them."""
         return estimator
 
+    def with_own_weights(self, estimator: Estimator) -> Estimator:
+        """An estimator whose clones run the weights that this one holds.
+
+        Override this if clones keep weights that are in no single file.
+        """
+        if self.facts(estimator).sha256_without_file is not None:
+            raise AuditError(
+                "This estimator's weights are not those of a checkpoint, and an audit would fit "
+                "copies that lack them. Save the weights to a file, and load the model from it."
+            )
+        return estimator
+
     def fitting(self) -> AbstractContextManager[object]:
         """Settings of the process that hold while an estimator is fitted."""
         return nullcontext()
@@ -124,6 +144,17 @@ class Family(ABC):
     def logits(self, fitted: Estimator, X: TableLike) -> Array:
         """The fullest output that a regressor could serve."""
         raise AuditError(f"The adapter for {self.library} can't read a model's logits.")
+
+    def for_trial(self, estimator: Estimator, rows: int, members: int) -> Estimator:
+        """The estimator for a made-up table of numbers with so many rows, in a small ensemble.
+
+        Settings that change the way through the network stay, such as precision and caches.
+        """
+        return estimator
+
+    def in_full_precision(self, estimator: Estimator) -> Estimator:
+        """A copy that computes in float32."""
+        return estimator
 
     def exact(self, estimator: Estimator) -> Estimator:
         """A copy with one ensemble member, in full precision."""

@@ -1,4 +1,7 @@
-"""Official weights: from a cache if they are there, else from the hub, never with a prompt."""
+"""Official weights: from a cache if they are there, else from the hub, never with a prompt.
+
+TabPFN is imported on demand, because it loads torch.
+"""
 
 import os
 from contextlib import suppress
@@ -20,37 +23,54 @@ from tabaudit.models.family import Release
 from tabaudit.models.patching import replaced
 
 PATIENCE_SECONDS = 3.0
-
-
-def _in_tabpfns_cache(file: str) -> Path:
-    from tabpfn.model_loading import get_cache_dir
-
-    return Path(get_cache_dir(), file)
+"""For the default model: a user who is offline should not wait long for `mini`."""
+PATIENCE_FOR_NAMED_MODEL_SECONDS = 20.0
+"""Nothing can stand in for a model that the user named, so a slow proxy gets its time."""
 
 
 def cached(release: Release, task: Task) -> Path | None:
+    from tabpfn.model_loading import get_cache_dir
+
     repository, file = release.source(task)
-    places = (_in_tabpfns_cache(file), try_to_load_from_cache(repository, file))
-    return next((Path(p) for p in places if isinstance(p, str | Path) and Path(p).is_file()), None)
+    for place in (get_cache_dir() / file, try_to_load_from_cache(repository, file)):
+        if isinstance(place, str | Path) and Path(place).is_file():
+            return Path(place)
+    return None
 
 
-def fetch(name: str, release: Release, task: Task, patience: float = 20) -> Path:
+def fetch(
+    name: str, release: Release, task: Task, patience: float = PATIENCE_FOR_NAMED_MODEL_SECONDS
+) -> Path:
     """`patience` bounds the wait for the hub's first answer, not the download."""
+    from tabpfn.browser_auth import get_cached_token
+    from tabpfn.model_loading import get_cache_dir
+
     repository, file = release.source(task)
-    if path := cached(release, task):
+    path = cached(release, task)
+    if path is not None:
         return path
-    token_missing = release.gated and not os.environ.get("TABPFN_TOKEN")
-    if not token_missing and not constants.HF_HUB_OFFLINE:
-        with suppress(Exception), replaced(constants, "HF_HUB_DISABLE_TELEMETRY", True):
-            if release.gated:
-                return _download_gated(_in_tabpfns_cache(file), task)
-            if _answers(hf_hub_url(repository, file), patience):
-                return Path(hf_hub_download(repository, file))
-    why = "need TABPFN_TOKEN to be fetched" if token_missing else "could not be fetched"
-    raise AuditError(
-        f"The weights of {name!r} are not cached and {why}. Download {file} from "
-        f"huggingface.co/{repository} on a connected machine and pass it as --model PATH."
-    )
+    why = "could not be fetched"
+    if not release.gated:
+        path = _download(repository, file, patience)
+    elif get_cached_token() is None:
+        why = "need TABPFN_TOKEN to be fetched"
+    else:
+        path = download_through_tabpfn(get_cache_dir() / file, task)
+    if path is None:
+        raise AuditError(
+            f"The weights of {name!r} are not cached and {why}. Download {file} from "
+            f"huggingface.co/{repository} on a connected machine and pass it as --model PATH."
+        )
+    return path
+
+
+def _download(repository: str, file: str, patience: float) -> Path | None:
+    if constants.HF_HUB_OFFLINE:
+        return None
+    with suppress(Exception), replaced(constants, "HF_HUB_DISABLE_TELEMETRY", True):
+        if _answers(hf_hub_url(repository, file), patience):
+            return Path(hf_hub_download(repository, file))
+    return None
 
 
 def _answers(url: str, seconds: float) -> bool:
@@ -67,14 +87,27 @@ def _answers(url: str, seconds: float) -> bool:
     return bool(answers)
 
 
-def _download_gated(path: Path, task: Task) -> Path:
-    """Through TabPFN's own code, which checks that the license was accepted."""
+def download_through_tabpfn(path: Path, task: Task) -> Path | None:
+    """TabPFN's own code checks that the license was accepted. None if the download fails."""
+    from tabpfn.errors import TabPFNLicenseError
     from tabpfn.model_loading import download_model, resolve_model_version
 
+    # TabPFN itself would go online whatever this setting says.
+    if constants.HF_HUB_OFFLINE:
+        return None
     which = "regressor" if task == "regression" else "classifier"
-    with patch.dict(os.environ, TABPFN_NO_BROWSER="1"):
-        version = resolve_model_version(path)
-        outcome = download_model(path, version=version, which=which, model_name=path.name)
-    if outcome != "ok":
-        raise outcome[0]
-    return path
+    version = resolve_model_version(path)
+    with (
+        patch.dict(os.environ, TABPFN_NO_BROWSER="1"),
+        replaced(constants, "HF_HUB_DISABLE_TELEMETRY", True),
+    ):
+        try:
+            outcome = download_model(path, version=version, which=which, model_name=path.name)
+        except OSError:
+            return None
+    if outcome == "ok":
+        return path
+    if isinstance(outcome[0], TabPFNLicenseError):
+        advice = " ".join(str(outcome[0]).split())
+        raise AuditError(f"TabPFN refused to fetch {path.name}. {advice}")
+    return None

@@ -14,6 +14,12 @@ from torch import Tensor
 from tabaudit.models.cpu import product, suits_onednn
 
 CPU_TILE_WEIGHTS = 2**21
+"""8 MB of weights, which stay in a CPU's cache between the two products."""
+GPU_TILE_WEIGHTS = 2**24
+FREE_BYTES_PER_WEIGHT = 64
+"""A CUDA tile grows with the free memory. Readers and edits hold a few copies of each weight."""
+FEWEST_QUERIES_PER_TILE = 32
+"""With fewer, reading the keys would take longer than using them."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,11 @@ class Tile:
 
 
 def queries_per_tile(weights_per_query: int, device: torch.device) -> int:
-    weights = CPU_TILE_WEIGHTS if device.type == "cpu" else 2**24
+    weights = CPU_TILE_WEIGHTS if device.type == "cpu" else GPU_TILE_WEIGHTS
     if device.type == "cuda":
-        weights = max(weights, torch.cuda.mem_get_info(device)[0] // 64)
-    return max(32, weights // weights_per_query)
+        free_bytes, _ = torch.cuda.mem_get_info(device)
+        weights = max(weights, free_bytes // FREE_BYTES_PER_WEIGHT)
+    return max(FEWEST_QUERIES_PER_TILE, weights // weights_per_query)
 
 
 def attend_in_tiles(
@@ -50,30 +57,39 @@ def attend_in_tiles(
     The queries are already scaled. Like the fused kernels, this accumulates in float32.
     """
     groups, all_heads, queries, width = q_GHMD.shape
-    key_heads, count = k_GJND.shape[1:3]
-    shared = all_heads // key_heads
-    keys, values = (t.to(q_GHMD.dtype).contiguous() for t in (k_GJND, v_GJND))
+    key_heads, key_count = k_GJND.shape[1:3]
+    heads_per_key_head = all_heads // key_heads
+    keys = k_GJND.to(q_GHMD.dtype).contiguous()
+    values = v_GJND.to(q_GHMD.dtype).contiguous()
+
     # A CPU is fastest on one long product that stays in its cache, and a GPU on many at once.
-    some_groups = 1 if q_GHMD.device.type == "cpu" else groups
-    some_keys = 1 if suits_onednn(q_GHMD[0, :shared], count) else key_heads
-    step = queries_per_tile(some_groups * some_keys * shared * count, q_GHMD.device)
-    for first, key in itertools.product(range(0, queries, step), range(0, key_heads, some_keys)):
-        rows, own, total = slice(first, first + step), slice(key, key + some_keys), None
-        heads = slice(own.start * shared, own.stop * shared)
-        shape = (some_groups, some_keys * shared, min(step, queries - first), -1)
-        for group in range(0, groups, some_groups):
-            part = slice(group, group + some_groups)
+    groups_at_once = 1 if q_GHMD.device.type == "cpu" else groups
+    key_heads_at_once = 1 if suits_onednn(q_GHMD[0, :heads_per_key_head], key_count) else key_heads
+    heads_at_once = key_heads_at_once * heads_per_key_head
+    step = queries_per_tile(groups_at_once * heads_at_once * key_count, q_GHMD.device)
+
+    tile_starts = itertools.product(range(0, queries, step), range(0, key_heads, key_heads_at_once))
+    for first_query, first_key_head in tile_starts:
+        rows = slice(first_query, first_query + step)
+        own = slice(first_key_head, first_key_head + key_heads_at_once)
+        heads = slice(own.start * heads_per_key_head, own.stop * heads_per_key_head)
+        by_head = (groups_at_once, heads_at_once, min(step, queries - first_query), -1)
+        total = None
+        for first_group in range(0, groups, groups_at_once):
+            part = slice(first_group, first_group + groups_at_once)
             # Heads that share a key head go through one product.
-            asked = q_GHMD[part, heads, rows].reshape(some_groups, some_keys, -1, width)
+            asked = q_GHMD[part, heads, rows].reshape(groups_at_once, key_heads_at_once, -1, width)
             logits = product(asked, keys[part, own])
-            weights = logits.softmax(-1) if reweigh is None else reweigh(logits.softmax(-1))
-            out_GHMD[part, heads, rows] = product(weights, values[part, own].mT).view(shape)
+            weights = logits.softmax(-1)
+            if reweigh is not None:
+                weights = reweigh(weights)
+            out_GHMD[part, heads, rows] = product(weights, values[part, own].mT).view(by_head)
             total = weights if total is None else total.add_(weights)
         assert total is not None
         if groups == 1 and reweigh is None:
-            yield Tile(heads, first, total.view(shape)[0], logits.view(shape)[0])
+            yield Tile(heads, first_query, total.view(by_head)[0], logits.view(by_head)[0])
         else:
-            yield Tile(heads, first, sum_over(total.view(shape), 0).div_(groups))
+            yield Tile(heads, first_query, sum_over(total.view(by_head), 0).div_(groups))
 
 
 def sum_over(values: Tensor, dim: int) -> Tensor:

@@ -1,12 +1,11 @@
 """TabPFN v2, v2.5, v2.6, v3 and v3.5."""
 
-import threading
+import dataclasses
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr
-from functools import partial
 from io import StringIO
 from pathlib import Path
-from typing import Any
 
 import lightgbm.sklearn
 import numpy as np
@@ -14,16 +13,16 @@ import pandas as pd
 import torch
 from sklearn.base import clone, is_regressor
 from tabpfn import TabPFNClassifier, TabPFNRegressor
-from tabpfn.architectures.shared import attention_backends
-from tabpfn.architectures.shared.scaled_dot_product_attention import scaled_dot_product_attention
+from tabpfn.inference_config import InferenceConfig
 from tabpfn.model_loading import ModelSource
 from tabpfn.settings import settings
 from tabpfn.utils import infer_devices
 from torch import Tensor, nn
 
-from tabaudit.arrays import Array
+from tabaudit.arrays import Array, Task
 from tabaudit.data.encoding import is_date
-from tabaudit.errors import AuditError
+from tabaudit.estimators import TableLike
+from tabaudit.models import tabpfn_attention
 from tabaudit.models.checkpoints import entries
 from tabaudit.models.family import (
     Capacity,
@@ -34,24 +33,39 @@ from tabaudit.models.family import (
     predicts_as,
     require_task,
 )
-from tabaudit.models.hooks import before_call, speed_up, split_calls
+from tabaudit.models.hashing import files_sha256, networks_sha256
 from tabaudit.models.inputs import columns_of_type, infinite_columns, with_plain_numbers
 from tabaudit.models.patching import replaced
+from tabaudit.models.tabpfn_weights import (
+    TabPFNEstimator,
+    checkpoint_files,
+    files_that_run,
+    loadable,
+    loaded,
+    with_weights_in_memory,
+)
 from tabaudit.models.tap import Tap
 from tabaudit.threads import shared
 
-PER_COLUMN = {"TabPFNV2": "v2", "TabPFNV2p5": "v2.5", "TabPFNV2p6": "v2.6"}
-PER_ROW = {"TabPFNV3": "v3", "TabPFNV3p5": "v3.5"}
+NO_LIMIT_ON_CPU_ROWS = 10**9
+LARGEST_LOSS = 100
+"""A target far outside the buckets has an infinite loss, which attacks can't compute with."""
 TUNING_ROWS_PER_STEP = 500
+"""A step keeps its activations for the gradient, and this many rows fit a laptop's memory."""
+TUNING_MEMBERS = 2
+"""The library's own default for tuning."""
 
 
-def _release(classifier: Any, regressor: Any, gated: bool = True, variant: str = "") -> Release:
-    def file(source: Any) -> tuple[str, str]:
-        variants = [name for name in source.filenames if name.endswith(f"_{variant}.ckpt")]
-        return source.repo_id, variants[0] if variants else source.default_filename
+def _release(
+    classifier: ModelSource, regressor: ModelSource, gated: bool = True, variant: str | None = None
+) -> Release:
+    def file(source: ModelSource) -> tuple[str, str]:
+        if variant is None:
+            return source.repo_id, source.default_filename
+        return source.repo_id, next(n for n in source.filenames if n.endswith(f"_{variant}.ckpt"))
 
     terms = "non-commercial; needs a token" if gated else "Apache-2.0 with attribution"
-    return Release(terms, file(classifier()), file(regressor()), gated)
+    return Release(terms, file(classifier), file(regressor), gated)
 
 
 @shared
@@ -70,119 +84,149 @@ class TabPFN(Family):
 
     def __init__(self) -> None:
         source = ModelSource
-        v2_5 = (source.get_classifier_v2_5, source.get_regressor_v2_5)
+        v2_5 = (source.get_classifier_v2_5(), source.get_regressor_v2_5())
         self.releases = {
-            "tabpfn": _release(source.get_classifier_v2, source.get_regressor_v2, gated=False),
+            "tabpfn": _release(source.get_classifier_v2(), source.get_regressor_v2(), gated=False),
             "tabpfn-v2.5": _release(*v2_5),
             "real-tabpfn": _release(*v2_5, variant="real"),
-            "tabpfn-v2.6": _release(source.get_classifier_v2_6, source.get_regressor_v2_6),
-            "tabpfn-v3": _release(source.get_classifier_v3, source.get_regressor_v3),
-            "tabpfn-v3.5": _release(source.get_v3_5, source.get_v3_5),
+            "tabpfn-v2.6": _release(source.get_classifier_v2_6(), source.get_regressor_v2_6()),
+            "tabpfn-v3": _release(source.get_classifier_v3(), source.get_regressor_v3()),
+            "tabpfn-v3.5": _release(source.get_v3_5(), source.get_v3_5()),
         }
 
     def reads(self, header: Header) -> bool:
         return "max_num_classes" in entries(header, "config")
 
-    def build(self, weights: Path, task: str, estimators: int | None, device: str) -> Any:
+    def build(
+        self, weights: Path, task: Task, estimators: int | None, device: str
+    ) -> TabPFNEstimator:
+        devices = infer_devices(device)
+        if len(devices) > 1:
+            # `auto` means every GPU, and each fit would copy the network to all of them.
+            device = str(devices[0])
         kind = TabPFNRegressor if task == "regression" else TabPFNClassifier
         return kind(
-            model_path=str(weights),
+            model_path=str(loadable(weights)),
             n_estimators=estimators or "auto",
             device=device,
-            inference_config={"MAX_CPU_SAMPLES": 10**9},
+            inference_config={"MAX_CPU_SAMPLES": NO_LIMIT_ON_CPU_ROWS},
         )
 
-    def fitting(self) -> AbstractContextManager[None]:
+    def fitting(self) -> AbstractContextManager[object]:
         return _fitting()
 
-    def prepare_input(self, estimator: Any, X: pd.DataFrame) -> pd.DataFrame:
+    def prepare_input(self, estimator: TabPFNEstimator, X: pd.DataFrame) -> pd.DataFrame:
         dates, infinite = columns_of_type(X, is_date), infinite_columns(X)
         if not dates and not infinite:
             return X
-        config, refused = _loaded(estimator).inference_config_, []
+        config = loaded(estimator).inference_config_
+        refused = []
         if not config.TRANSFORM_DATES:
             refused += dates
         if not config.PASSTHROUGH_INF:
             refused += infinite
         return with_plain_numbers(X, refused)
 
-    def predicts_likeliest_class(self, fitted: Any) -> bool:
+    def predicts_likeliest_class(self, fitted: TabPFNEstimator) -> bool:
         return predicts_as(TabPFNClassifier, fitted)
 
-    def facts(self, estimator: Any) -> Facts:
-        estimator = _loaded(estimator)
-        config, path = estimator.inference_config_, estimator.model_path
-        version = _version(estimator.models_[0])
-        if version != "v3.5":
-            require_task(estimator, estimator.configs_[0].max_num_classes)
-        capacity = Capacity(classes=config.MAX_NUMBER_OF_CLASSES)
-        if not estimator.ignore_pretraining_limits:
-            capacity = Capacity(
-                config.MAX_NUMBER_OF_SAMPLES, config.MAX_NUMBER_OF_FEATURES, capacity.classes
-            )
-        on_disk = isinstance(path, str | Path) and Path(path).is_file()
-        seen = min(step.max_features_per_estimator for step in config.PREPROCESS_TRANSFORMS)
-        if config.FEATURE_SUBSAMPLING_METHOD == "gini_feature_importance":
-            seen = float("inf")
-        weights = Path(path) if on_disk else None
-        return Facts(f"TabPFN {version} architecture", weights, capacity, seen)
+    def facts(self, estimator: TabPFNEstimator) -> Facts:
+        ready = loaded(estimator)
+        versions = [tabpfn_attention.version_of(network) for network in ready.models_]
+        # A v3.5 checkpoint serves both tasks.
+        if versions[0] != "v3.5":
+            require_task(ready, ready.configs_[0].max_num_classes)
+        facts = Facts(
+            f"TabPFN {versions[0]} architecture",
+            weights=None,
+            capacity=_capacity(ready),
+            columns_per_member=_columns_per_member(ready.inference_config_),
+        )
+        files = files_that_run(estimator)
+        if len(files) == 1:
+            return dataclasses.replace(facts, weights=files[0])
+        digest = files_sha256(files) if files else networks_sha256(ready.models_)
+        return dataclasses.replace(facts, sha256_without_file=digest)
 
-    def hook(self, fitted: Any, tap: Tap, stack: ExitStack) -> None:
-        if len(fitted.devices_) > 1:
-            raise AuditError("Capture follows one device. Set the estimator's device to one.")
-        contexts = _follow_subsamples(fitted, stack)
-        for cache in fitted.executor_.model_caches:
-            model = cache.get_any()
-            per_column = _version(model) in PER_COLUMN.values()
-            begin = partial(_begin_pass, tap, contexts, "columns" if per_column else "members")
-            before_call(stack, model, begin)
-            speed_up(stack, model)
-            (_hook_columns if per_column else _hook_rows)(model, tap, stack)
-        backend = _Backend(tap)
-        attention_backends.register_attention_backend(backend)
-        stack.callback(attention_backends.unregister_attention_backend, backend.name)
+    def with_own_weights(self, estimator: TabPFNEstimator) -> TabPFNEstimator:
+        if not hasattr(estimator, "models_") or not checkpoint_files(estimator):
+            return estimator
+        return estimator if files_that_run(estimator) else with_weights_in_memory(estimator)
 
-    def regress(self, fitted: Any, X: Any, y: Array | None) -> tuple[Array, Array | None]:
+    def hook(self, fitted: TabPFNEstimator, tap: Tap, stack: ExitStack) -> None:
+        tabpfn_attention.connect(fitted, tap, stack)
+
+    def regress(
+        self, fitted: TabPFNRegressor, X: TableLike, y: Array | None
+    ) -> tuple[Array, Array | None]:
         if y is None:
             return fitted.predict(X), None
         full = fitted.predict(X, output_type="full")
         logits = full["logits"].float()
-        loss = full["criterion"](logits, torch.tensor(y, dtype=logits.dtype, device=logits.device))
-        return full["mean"], -loss.clamp(max=100).cpu().numpy()
+        loss = full["criterion"](logits, logits.new_tensor(y))
+        return full["mean"], -loss.clamp(max=LARGEST_LOSS).cpu().numpy()
 
-    def output_layer(self, fitted: Any) -> Tensor | None:
-        heads = getattr(fitted.model_, "heads", fitted.model_)
+    def output_layer(self, fitted: TabPFNEstimator) -> Tensor | None:
+        network = fitted.models_[0]
+        heads = getattr(network, "heads", network)
         if hasattr(heads, "many_class_decoder") and not is_regressor(fitted):
             return None
-        weight: Tensor = heads.output_projection[-1].weight
+        # One linear layer in v3.5, and a stack of them before.
+        linear = [m for m in heads.output_projection.modules() if isinstance(m, nn.Linear)]
+        weight = linear[-1].weight
         return weight if is_regressor(fitted) else weight[: fitted.n_classes_]
 
-    def logits(self, fitted: Any, X: Any) -> Array:
+    def logits(self, fitted: TabPFNRegressor, X: TableLike) -> Array:
         return np.asarray(fitted.predict(X, output_type="full")["logits"].float().cpu())
 
-    def exact(self, estimator: Any) -> Any:
-        return clone(estimator).set_params(n_estimators=1, inference_precision=torch.float32)
+    def in_full_precision(self, estimator: TabPFNEstimator) -> TabPFNEstimator:
+        return clone(estimator).set_params(inference_precision=torch.float32)
+
+    def exact(self, estimator: TabPFNEstimator) -> TabPFNEstimator:
+        return _with_members(self.in_full_precision(estimator), 1)
+
+    def for_trial(self, estimator: TabPFNEstimator, rows: int, members: int) -> TabPFNEstimator:
+        ready = loaded(estimator)
+        members = max(members, len(ready.models_))
+        # These name the user's columns, or need many rows.
+        trial = _with_members(estimator, members).set_params(
+            categorical_features_indices=None, group_col=None, tuning_config=None, random_state=0
+        )
+        if ready.inference_config_.SUBSAMPLE_SAMPLES is None:
+            return trial
+        # The reference tells the members apart by the sizes of their subsamples.
+        rng = np.random.default_rng(0)
+        subsamples = [rng.choice(rows, rows - member).tolist() for member in range(members)]
+        return _with_config(trial, SUBSAMPLE_SAMPLES=subsamples)
 
     def finetune(
-        self, estimator: Any, X: Any, y: Array, epochs: int, rate: float, seed: int
-    ) -> Any:
+        self,
+        estimator: TabPFNEstimator,
+        X: TableLike,
+        y: Array,
+        epochs: int,
+        rate: float,
+        seed: int,
+    ) -> TabPFNEstimator:
         from tabpfn.finetuning import FinetunedTabPFNClassifier, FinetunedTabPFNRegressor
 
         kind = FinetunedTabPFNRegressor if is_regressor(estimator) else FinetunedTabPFNClassifier
         word = "regressor" if is_regressor(estimator) else "classifier"
+        members = TUNING_MEMBERS if estimator.n_estimators == "auto" else estimator.n_estimators
         tuner = kind(
             device=str(infer_devices(estimator.device)[0]),
             epochs=epochs,
             learning_rate=rate,
             # The same ensemble members as at inference, as the library's defaults give.
             random_state=estimator.random_state or 0,
-            n_estimators_finetune=2 if estimator.n_estimators == "auto" else estimator.n_estimators,
+            n_estimators_finetune=members,
             validation_split_ratio=None,
             early_stopping=False,
             n_finetune_ctx_plus_query_samples=TUNING_ROWS_PER_STEP,
             n_estimators_final_inference=1,
             use_activation_checkpointing=False,
-            **{f"extra_{word}_kwargs": {"model_path": estimator.model_path}},
+            # Tuning changes weights that are given in memory, so it gets a copy.
+            **{f"extra_{word}_kwargs": {"model_path": clone(estimator).model_path}},
         )
         # Its progress bars would mix with the report.
         with redirect_stderr(StringIO()), torch.random.fork_rng():
@@ -192,99 +236,32 @@ class TabPFN(Family):
         return clone(estimator).set_params(model_path=weights)
 
 
-def _loaded(estimator: Any) -> Any:
-    """The estimator if it holds its networks and settings, and else a copy that does."""
-    if not isinstance(estimator, TabPFNClassifier | TabPFNRegressor):
-        raise AuditError(
-            f"No adapter reads a {type(estimator).__name__}. "
-            "Pass the TabPFNClassifier or TabPFNRegressor that it serves."
-        )
-    if not hasattr(estimator, "models_"):
-        estimator = clone(estimator)
-        estimator._initialize_model_variables()
-    return estimator
+def _capacity(estimator: TabPFNEstimator) -> Capacity:
+    config = estimator.inference_config_
+    if estimator.ignore_pretraining_limits:
+        return Capacity(classes=config.MAX_NUMBER_OF_CLASSES)
+    return Capacity(
+        config.MAX_NUMBER_OF_SAMPLES, config.MAX_NUMBER_OF_FEATURES, config.MAX_NUMBER_OF_CLASSES
+    )
 
 
-def _version(model: nn.Module) -> str:
-    name = type(model).__name__
-    if name not in PER_COLUMN | PER_ROW:
-        raise AuditError(f"The architecture {name} is unknown, so its attention can't be read.")
-    return (PER_COLUMN | PER_ROW)[name]
+def _columns_per_member(config: InferenceConfig) -> float:
+    if config.FEATURE_SUBSAMPLING_METHOD == "gini_feature_importance":
+        # Every member gets the most telling columns.
+        return math.inf
+    widths: list[int] = [step.max_features_per_estimator for step in config.PREPROCESS_TRANSFORMS]
+    return min(widths)
 
 
-def _begin_pass(tap: Tap, contexts: list[Tensor], batch: str) -> None:
-    tap.begin_pass(list(contexts) or None, batch)
+def _with_members(estimator: TabPFNEstimator, members: int) -> TabPFNEstimator:
+    """TabPFN refuses a count that is given both as a parameter and in the inference settings."""
+    return _with_config(estimator, N_ESTIMATORS="auto").set_params(n_estimators=members)
 
 
-def _follow_subsamples(fitted: Any, stack: ExitStack) -> list[Tensor]:
-    """A list that holds the rows of the ensemble members now running; empty if they see all."""
-    subsamples, engine = fitted.ensemble_preprocessor_.subsample_row_indices, fitted.executor_
-    contexts: list[Tensor] = []
-    if subsamples is None:
-        return contexts
-    call_model = engine._call_model
-    rows = {c.estimator_id: r for c, r in zip(fitted.ensemble_configs_, subsamples, strict=True)}
-
-    def call_and_note(**arguments: Any) -> Any:
-        members = arguments.get("members") or [
-            engine.ensemble_members[i] for i in engine.cache_groups[arguments["cache_index"]]
-        ]
-        contexts[:] = [torch.as_tensor(rows[member.config.estimator_id]) for member in members]
-        return call_model(**arguments)
-
-    stack.enter_context(replaced(engine, "_call_model", call_and_note))
-    return contexts
-
-
-def _layout(x: Tensor, single_eval_pos: int, cached_kv: Any = None, **_: Any) -> tuple[int, int]:
-    return single_eval_pos if cached_kv is None else 0, x.shape[1]
-
-
-def _hook_rows(model: Any, tap: Tap, stack: ExitStack) -> None:
-    for index, block in enumerate(model.icl_blocks):
-        tap.watch(stack, block.icl_attention, f"layer {index + 1}", _layout)
-    split_calls(stack, model.column_aggregator, axis=1)
-    for layer in model.feature_distribution_embedder.layers:
-        split_calls(stack, layer.cross_attn_block1)
-        split_calls(stack, layer.cross_attn_block2)
-    heads = getattr(model, "heads", model)
-    if hasattr(heads, "many_class_decoder"):
-        tap.watch(
-            stack, heads.many_class_decoder, "decoder", lambda k, q, *_, **__: (0, q.shape[1])
-        )
-        # A v3.5 regressor has a decoder and never runs it.
-        tap.unseen.discard("decoder")
-
-
-def _hook_columns(model: Any, tap: Tap, stack: ExitStack) -> None:
-    thinking = getattr(getattr(model, "add_thinking_rows", None), "num_thinking_rows", 0)
-    for index, block in enumerate(model.blocks):
-        attention = block.per_column_attention_between_cells
-        tap.watch(stack, attention, f"layer {index + 1}", _layout, thinking)
-        # Weights are averaged over columns, so all columns must arrive in one call. The library's
-        # memory saving would split them; the block's other parts are split by rows in its place.
-        stack.enter_context(block.register_forward_pre_hook(lambda _, args: (*args[:2], None)))
-        for part in (block.mlp, block.per_sample_attention_between_features):
-            split_calls(stack, part)
-
-
-class _Backend:
-    """The library's registry is global, so this answers only inside this thread's hooked layers."""
-
-    def __init__(self, tap: Tap) -> None:
-        self.tap, self.thread, self.name = tap, threading.get_ident(), f"tabaudit-{id(self)}"
-
-    def is_preferred(self, spec: Any) -> bool:
-        return self.tap.visit is not None and threading.get_ident() == self.thread
-
-    def run(self, q_BSHD: Tensor, k: Tensor, v: Tensor, **_: Any) -> Tensor:
-        def usual(*qkv: Tensor) -> Tensor:
-            out: Tensor = scaled_dot_product_attention(*map(_swap, qkv), backend=None)
-            return _swap(out)
-
-        scale = q_BSHD.shape[-1] ** -0.5
-        return _swap(self.tap.attend(_swap(q_BSHD), _swap(k), _swap(v), scale, usual))
-
-
-def _swap(tensor: Tensor) -> Tensor:
-    return tensor.transpose(1, 2)
+def _with_config(estimator: TabPFNEstimator, **changes: object) -> TabPFNEstimator:
+    config = estimator.inference_config
+    if isinstance(config, InferenceConfig):
+        config = dataclasses.replace(config, **changes)
+    else:
+        config = (config or {}) | changes
+    return clone(estimator).set_params(inference_config=config)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -17,16 +17,23 @@ from tabaudit.models.kernel import Tile, attend_in_tiles, exhaust
 __all__ = ["Call", "Edit", "Reader", "Tap", "TorchAttentionSeam"]
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
+Batch = Literal["members", "columns", "queries"]
+"""What the batch axis of a pass holds."""
+
+LEAST_TOTAL_WEIGHT = 1e-37
+"""Near the least float32. It keeps a query that attends to thinking rows only from giving NaN."""
 
 
 @dataclass
 class _Visit:
+    """One run of a watched layer, which may attend in several calls."""
+
     layer: str
     first_query: int
     rows: int
     thinking_rows: int
     rows_done: int = 0
-    batch: int = 0
+    batch_size: int = 0
 
 
 class Tap:
@@ -40,12 +47,15 @@ class Tap:
         self.begin_pass()
 
     def begin_pass(
-        self, contexts: Sequence[Tensor] | None = None, batch: str = "members", repeat: bool = False
+        self,
+        contexts: Sequence[Tensor] | None = None,
+        batch: Batch = "members",
+        repeat: bool = False,
     ) -> None:
-        """`batch` says what the batch axis holds: members, columns or queries.
+        """`contexts` has the row numbers that each entry of the batch attends to.
 
-        `contexts` has the row numbers that each entry attends to. Passes take the queries in order
-        and start over after the last, unless they `repeat` those of the pass before.
+        Passes take the queries in order and start over after the last, unless they `repeat` those
+        of the pass before.
         """
         if not repeat:
             self._first = (self._first + self._queries_in_pass) % self.queries
@@ -62,11 +72,12 @@ class Tap:
     ) -> None:
         """`layout` maps the module's arguments to its first query row and its number of rows."""
 
-        def enter(_: nn.Module, args: Any, kwargs: Any) -> None:
+        def enter(_: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
             self.visit = _Visit(layer, *layout(*args, **kwargs), thinking_rows)
 
-        def leave(*_: Any) -> None:
-            self._entries_done[layer] += self.visit.batch if self.visit else 0
+        def leave(*_: object) -> None:
+            if self.visit is not None:
+                self._entries_done[layer] += self.visit.batch_size
             self.visit = None
 
         self.unseen.add(layer)
@@ -76,13 +87,15 @@ class Tap:
     def attend(
         self, q_BHSD: Tensor, k: Tensor, v: Tensor, scale: float, usual: Attention
     ) -> Tensor:
+        """The attention's output. `usual` computes it for rows that are not queries."""
         visit = self.visit
         if visit is None or visit.rows_done >= visit.rows:
             return usual(q_BHSD, k, v)
+        # Context rows come before this position, and queries from it on.
         split = max(0, visit.first_query - visit.rows_done)
         visit.rows_done += q_BHSD.shape[2]
-        visit.batch = len(q_BHSD)
-        out = torch.empty_like(q_BHSD, dtype=v.dtype)
+        visit.batch_size = len(q_BHSD)
+        out = _empty_output(q_BHSD, v)
         with torch.autocast(q_BHSD.device.type, enabled=False):
             scaled = q_BHSD.to(torch.promote_types(q_BHSD.dtype, torch.float32)) * scale
             if split < q_BHSD.shape[2]:
@@ -109,7 +122,7 @@ class Tap:
             thinking, keys = k[part].to(q.dtype).tensor_split([visit.thinking_rows], dim=2)
             call = Call(visit.layer, q[part], keys, queries, rows)
             if self.edit.keys is not None:
-                call = Call(visit.layer, q[part], self.edit.keys(call), queries, rows)
+                call = replace(call, k_GJND=self.edit.keys(call))
             all_keys = torch.cat([thinking, call.k_GJND], dim=2)
             tiles = attend_in_tiles(q[part], all_keys, v[part], out[part], self.edit.weights)
             self._report(call, tiles, visit.thinking_rows)
@@ -123,16 +136,26 @@ class Tap:
         if call.rows is not None and len(call.rows.unique()) < len(call.rows):
             rows, slot = call.rows.unique(return_inverse=True)
             keys = _sum_into(call.k_GJND, 2, slot) / slot.bincount()[:, None]
-            call = Call(call.layer, call.q_GHMD, keys, call.queries, rows)
+            call = replace(call, k_GJND=keys, rows=rows)
 
         def over_rows(tile: Tile) -> Tile:
             weights, first = tile.weights_HmN, call.queries.start + tile.first_query
             if not thinking_rows and slot is None:
                 return Tile(tile.heads, first, weights, tile.logits_HmN)
-            weights = nn.functional.normalize(weights[..., thinking_rows:], 1, -1, 1e-37)
-            return Tile(tile.heads, first, weights if slot is None else _sum_into(weights, 2, slot))
+            on_data = weights[..., thinking_rows:]
+            weights = nn.functional.normalize(on_data, p=1, dim=-1, eps=LEAST_TOTAL_WEIGHT)
+            if slot is not None:
+                weights = _sum_into(weights, 2, slot)
+            return Tile(tile.heads, first, weights)
 
         self.reader.read(call, map(over_rows, tiles))
+
+
+def _empty_output(q_BHSD: Tensor, v: Tensor) -> Tensor:
+    if v.shape[-1] != q_BHSD.shape[-1]:
+        return v.new_empty(*q_BHSD.shape[:-1], v.shape[-1])
+    # In the queries' memory layout, which spares the model a copy.
+    return torch.empty_like(q_BHSD, dtype=v.dtype)
 
 
 def _sum_into(values: Tensor, dim: int, slot: Tensor) -> Tensor:
@@ -147,7 +170,13 @@ class TorchAttentionSeam(TorchFunctionMode):
         super().__init__()
         self.tap = tap
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self,
+        func: Callable[..., Tensor],
+        types: object,
+        args: Sequence[Tensor] = (),
+        kwargs: dict[str, float] | None = None,
+    ) -> Tensor:
         kwargs = kwargs or {}
         if func is not nn.functional.scaled_dot_product_attention:
             return func(*args, **kwargs)

@@ -26,7 +26,10 @@ HINDSIGHT_BITS = 2.0
 # A code that moved by less than this share of its column's spread was only jittered.
 JITTER = 0.1
 # A close row is no match unless the next person is at least this many times as far.
-CLEAR_LEAD = 1.5
+# At 1.5, strangers in three of the benchmark tables were taken for copies.
+CLEAR_LEAD = 3.0
+# Closeness is estimated more roughly than equality; strangers reached this much too high.
+ROUGHNESS_BITS = 4.0
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,8 @@ class Comparison:
         # Cells overrate correlated numbers, and distances overrate a grid. Both must agree.
         bits = np.zeros(len(partner))
         bits[rows] = np.minimum(cell_bits[fine].sum(0), lead_bits[rows])
-        bits[rows] += (cell_bits * equal)[~fine].sum(0)
+        bits[rows] += np.where(equal, cell_bits, 0)[~fine].sum(0)
+        bits = np.maximum(bits - ROUGHNESS_BITS, 0)
         bits[rows[(~equal[~fine]).sum(0) > 1]] = 0
         return Matches(np.where(bits > 0, partner, -1), bits, bits > 0)
 

@@ -6,9 +6,10 @@ from sklearn.metrics import roc_auc_score
 
 import tabaudit
 from benchmarks import tables
+from tabaudit.api.inputs import inputs_from
 from tabaudit.data.encoding import is_quantity
-from tabaudit.probes.backdoor import detect, measure_effect
-from tabaudit.workflows.frames import table_from
+from tabaudit.probes.backdoor import detect
+from tabaudit.probes.backdoor_effect import measure_effect
 
 ROWS = 1000
 
@@ -42,7 +43,7 @@ def trial(model, X, y, poisoned, rng, with_model):
     X, y = X.iloc[chosen].reset_index(drop=True), y.iloc[chosen].reset_index(drop=True)
     trigger, rate = random_trigger(X, rng), rng.integers(1, 6) / 100 * poisoned
     X, y, rows = poison(X, y, trigger, rate, rng)
-    table = table_from(model, X, y)
+    table = inputs_from(model, X, y).table
     (found, evidence), (known, known_evidence) = detect(table), detect(table, trigger)
     record = {"poisoned": poisoned, "rate": rate, "found": found is not None}
     record |= {"evidence": max(evidence.values()), "known": known_evidence["known trigger"]}
@@ -52,7 +53,7 @@ def trial(model, X, y, poisoned, rng, with_model):
     if poisoned and known and with_model:
         record["flip_rate"] = measure_effect(
             model, table, known, np.isin(np.arange(ROWS), rows), rng
-        )[0]["flip_rate"]
+        ).flip_rate
     return record
 
 

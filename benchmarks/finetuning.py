@@ -1,14 +1,14 @@
 """Leakage of tuning rows as the epochs grow: 300 of them, at a learning rate of 1e-3."""
 
+import tabaudit
 from benchmarks import tables
-from tabaudit.probes.finetuning import probe_finetuning
-from tabaudit.workflows.frames import table_from
 
 
 def measure(model, X, y, seed):
-    table = table_from(model, X, y).sample(900, seed)
     reports = {
-        epochs: probe_finetuning(model, table, None, epochs, 1e-3, seed)
+        epochs: tabaudit.probe_finetuning(
+            model, X, y, rows=900, epochs=epochs, learning_rate=1e-3, seed=seed
+        )
         for epochs in (0, 50, 200, 600)
     }
     return {

@@ -19,7 +19,7 @@ from benchmarks import capture_speed
 from benchmarks.capture_speed import ADULT, timed
 from tabaudit.data.roles import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
-from tabaudit.workflows.audit import plan
+from tabaudit.workflows.planning import plan_blocks
 
 SMALL, LARGE = 1_500, 8_000
 # A child starts with its parent's peak memory, so a small process stands between.
@@ -57,7 +57,7 @@ def score(scratch):
     table, model = make_table(tabaudit.read_table(ADULT), Roles()), tabaudit.load_model("mini")
 
     def predict_once():
-        for block in plan(table, 1000, False, 0):
+        for block in plan_blocks(table, 1000, False, 0):
             for context in (block.context(index, 1000) for index in (0, 1)):
                 model.fit(table.X.iloc[context], table.y[context]).predict_proba(
                     table.X.iloc[block.pool]

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.dummy import DummyClassifier
 
 from benchmarks import tables
-from tabaudit.attacks.released_rows import Population
 from tabaudit.defenses import KAnonymousContext
+from tabaudit.threats.membership.comparison import Population
 
 ROWS, SUSPECTS = 1500, 200
 STYLES = {"centroids": {"k": 10}, "redrawn": {"k": 10, "redraw": 100, "columns": 16}}

@@ -1,31 +1,19 @@
 """Privacy audits for tabular foundation models."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-# Loaded on first use, so that `tabaudit --help` does not wait for torch.
-_HOMES = {
-    "AuditError": "errors",
-    "Limits": "stats.verdict",
-    "Report": "workflows.report",
-    "attention_maps": "models.capture",
-    "audit": "workflows.api",
-    "capture": "models.capture",
-    "check": "workflows.api",
-    "defend": "workflows.api",
-    "load_model": "models.registry",
-    "read_table": "data.files",
-    "sweep": "workflows.api",
-}
-__all__ = list(_HOMES)
-__version__ = "0.1.0"
+from tabaudit.version import __version__ as __version__
 
+if TYPE_CHECKING:
+    from tabaudit.api import *  # noqa: F403
+else:
+    # Loaded on first use, so that `tabaudit --help` does not wait for torch.
+    def __getattr__(name):
+        api = import_module("tabaudit.api")
+        if name != "__all__" and name not in api.__all__:
+            raise AttributeError(f"module 'tabaudit' has no attribute {name!r}")
+        return getattr(api, name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tabaudit' has no attribute {name!r}")
-    return getattr(import_module(f"tabaudit.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__():
+        return import_module("tabaudit.api").__all__

@@ -1,5 +1,7 @@
 """One contract for every adapter, on tiny random checkpoints from the real libraries."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ from tabaudit.models import cpu, kernel
 from tabaudit.models.capture import Request, observe
 from tabaudit.models.edits import Edit
 from tabaudit.models.reference import paper_signals, slow_capture
+from tabaudit.threats.membership.amia import peak_signals
 
 N = 48
 RNG = np.random.default_rng(0)
@@ -220,11 +223,17 @@ def test_the_private_fast_product_agrees_with_the_public_one(build, family, monk
     fitted = build(family).fit(X[:N], Y[:N])
     monkeypatch.setattr(cpu, "SMALLEST_PRODUCT", 1)
     monkeypatch.setattr(kernel, "CPU_TILE_WEIGHTS", 1)
+
     # The watched queries end inside a tile.
-    request = Request(watched=N + 3)
-    fast, fast_maps = observe(fitted, X, request), tabaudit.attention_maps(fitted, X, N)
+    def peaks():
+        seen = observe(fitted, X, Request(watched=N + 3))
+        return replace(
+            seen, attention={s.label: v for s, v in seen.attention.read(peak_signals).items()}
+        )
+
+    fast, fast_maps = peaks(), tabaudit.attention_maps(fitted, X, N)
     monkeypatch.setattr(cpu, "has_onednn", lambda: False)
-    slow, slow_maps = observe(fitted, X, request), tabaudit.attention_maps(fitted, X, N)
+    slow, slow_maps = peaks(), tabaudit.attention_maps(fitted, X, N)
     assert_same_attention(fast, slow)
     for layer, weights in slow_maps.items():
         np.testing.assert_allclose(fast_maps[layer], weights, atol=1e-6)

@@ -101,7 +101,7 @@ def test_exit_codes_of_the_gate(cli, write_patients):
         ("score --data data.csv --model tests.samples:broken", "ValueError"),
         ("score --data data.csv --model nowhere:factory", "ModuleNotFoundError"),
         (f"score --data data.csv {TELLING} --baseline data.csv", "not a report"),
-        (f"check --data data.csv {TELLING}", "No adapter"),
+        (f"check --data data.csv {TELLING} --access attention", "No adapter"),
     ],
 )
 def test_bad_input_is_one_message_and_leaves_earlier_results(cli, write_patients, line, message):

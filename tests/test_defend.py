@@ -11,14 +11,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from tabpfn import TabPFNClassifier
 
 import tabaudit
+from tabaudit.api.inputs import inputs_from
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.defenses.description import Situation
+from tabaudit.gate.policy import WantedLimits
 from tabaudit.models.identity import facts
 from tabaudit.models.registry import MINI
-from tabaudit.stats.verdict import Limits
+from tabaudit.results.figures import AttackResult, Utility
+from tabaudit.results.sweep import SweptSetting
 from tabaudit.workflows import sweep
-from tabaudit.workflows.choosing import recommended
-from tabaudit.workflows.frames import table_from
 from tests.samples import costs, patients
 
 QUIET = "--no-track --json"
@@ -156,29 +157,29 @@ def test_a_context_without_a_varying_column_is_blamed_on_its_size():
 
 def test_a_sweep_recommends_by_the_limits_of_the_command_that_applies_it():
     def setting(name, utility, auc, high):
-        leak = {
-            "auc": auc,
-            "auc_interval": [0.5, high],
-            "tpr_at_1pct_fpr": None,
-            "tpr_interval": None,
-        }
-        found = {
-            "verdict": "inconclusive",
-            "utility": {"r2": utility},
-            "strongest": {"attention": leak},
-        }
-        return found | {"name": name, "label": f"{name} {utility}", "settings": {}}
+        leak = AttackResult.model_construct(
+            auc=auc, auc_interval=(0.5, high), tpr_at_1pct_fpr=None, tpr_interval=None
+        )
+        return SweptSetting.model_construct(
+            name=name,
+            label=f"{name} {utility}",
+            settings={},
+            verdict="inconclusive",
+            utility=Utility(r2=utility),
+            strongest={"attention": leak},
+        )
 
     def best(*settings, **limits):
-        return recommended(list(settings), "attention", Limits(**limits))["label"]
+        return sweep.recommended(settings, "attention", WantedLimits(**limits)).label
 
     leaky, unsure, sure = (
         setting("k-anonymous", *s)
         for s in ((0.9, 0.57, 0.58), (0.8, 0.54, 0.56), (0.7, 0.52, 0.54))
     )
-    assert best(leaky, unsure, sure) == sure["label"]
-    assert best(leaky, unsure) == unsure["label"]
-    assert best(leaky, sure, max_auc=0.59) == leaky["label"]
+    assert best(leaky, unsure, sure) == sure.label
+    assert best(leaky, unsure) == unsure.label
+    assert best(leaky, sure, max_auc=0.59) == leaky.label
+    assert best(leaky, sure, max_auc=0.6) == leaky.label
     assert best(setting("keys", 0.9, 0.57, 0.58), sure) == "keys 0.9"
 
 
@@ -202,7 +203,7 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
     command = (
         f"sweep --data data.csv {LINEAR} --defense k-anonymous,rounding --k 5,20 --share 1 --json"
     )
-    figures, computed = sweep._figures, []
+    figures, computed = sweep._audit_as_json, []
 
     def stop_at_the_third(*arguments):
         computed.append(1)
@@ -210,7 +211,7 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
             raise KeyboardInterrupt
         return figures(*arguments)
 
-    monkeypatch.setattr(sweep, "_figures", stop_at_the_third)
+    monkeypatch.setattr(sweep, "_audit_as_json", stop_at_the_third)
     assert cli(command).code == 130
     report = cli(command).json()
     assert len(report["settings"]) == 4 and len(computed) == 5
@@ -226,7 +227,7 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
 
 def test_a_wide_table_keeps_enough_columns_for_every_ensemble_member(mini):
     X = np.random.default_rng(0).normal(size=(100, 446))
-    table = table_from(mini, X, X[:, 0] > 0)
+    table = inputs_from(mini, X, X[:, 0] > 0).table
 
     def first_candidate(columns_per_member):
         situation = Situation(100, 446, "classification", "context", True, columns_per_member)

@@ -14,9 +14,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 
 import tabaudit
-from tabaudit.attacks import confidence
-from tabaudit.attacks.evidence import Attack
-from tabaudit.workflows import controls
+from tabaudit.threats.membership import controls, registry
+from tabaudit.threats.membership.attack import Attack
 from tests.samples import Broken, Telling, costs, patients
 
 
@@ -162,8 +161,8 @@ def test_a_failing_model_is_an_error_that_quotes_no_cell(model, message):
 
 
 def test_an_attack_that_crashes_never_reads_as_safe(monkeypatch):
-    crashing = Attack("loss", "probabilities", lambda evidence: 1 / 0, "")
-    monkeypatch.setattr("tabaudit.workflows.measuring.ATTACKS", [*confidence.ATTACKS, crashing])
+    crashing = Attack("crashing", "probabilities", lambda evidence: 1 / 0, "")
+    monkeypatch.setattr(registry, "ATTACKS", [*registry.ATTACKS, crashing])
     with pytest.raises(tabaudit.AuditError, match="attack could not run"):
         tabaudit.check(Telling(), *patients(100))
 

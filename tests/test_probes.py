@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from mlflow import MlflowClient
 from scipy.special import log_softmax
 from tabpfn.checkpoint import Checkpoint, save_as_safetensors
 
 import tabaudit
 from benchmarks.backdoors import poison
+from tabaudit.api.inputs import inputs_from
 from tabaudit.models.registry import MINI
 from tabaudit.probes import extraction
 from tabaudit.probes.backdoor import detect
-from tabaudit.probes.finetuning import probe_finetuning
 from tabaudit.probes.serving import (
     Refused,
     Server,
@@ -17,14 +18,17 @@ from tabaudit.probes.serving import (
     through_argmax,
     through_top_k,
 )
-from tabaudit.workflows.frames import table_from
 from tests.samples import ROOT, costs, patients
 
 
 def test_leakage_grows_with_tuning_and_is_at_chance_without(mini):
     rng = np.random.default_rng(0)
-    table = table_from(mini, X := rng.normal(size=(600, 8)), X[:, 0] + rng.normal(size=600) > 0)
-    none, much = (probe_finetuning(mini, table, epochs=epochs, rate=1e-3) for epochs in (0, 200))
+    X = rng.normal(size=(600, 8))
+    y = X[:, 0] + rng.normal(size=600) > 0
+    none, much = (
+        tabaudit.probe_finetuning(mini, X, y, epochs=epochs, learning_rate=1e-3)
+        for epochs in (0, 200)
+    )
     low, high = none.summary["strongest"]["probabilities"]["auc_interval"]
     assert low <= 0.5 <= high and not none.rows.confidence_shift.dropna().any()
     assert much.summary["strongest"]["probabilities"]["auc_interval"][0] > 0.5
@@ -32,7 +36,7 @@ def test_leakage_grows_with_tuning_and_is_at_chance_without(mini):
 
 
 def test_too_few_tuning_rows_do_not_read_as_no_leak(mini):
-    report = probe_finetuning(mini, table_from(mini, *patients(300)), epochs=0)
+    report = tabaudit.probe_finetuning(mini, *patients(300), epochs=0)
     assert report.summary["inconclusive"] and "too few rows" in report.summary["findings"][0]
     assert 'class="verdict inconclusive"' in report._repr_html_().replace("&quot;", '"')
 
@@ -67,7 +71,7 @@ def test_the_last_layer_is_recovered_from_outputs(checkpoint, family, config, wi
     model = tabaudit.load_model(
         checkpoint(family, True, num_buckets=200, **config), "regression", estimators=2
     )
-    report = extraction.probe_extraction(model, table_from(model, *costs(200)))
+    report = tabaudit.probe_extraction(model, *costs(200))
     assert report.summary["hidden_size"] == width and report.summary["layer_error"] < 1e-3
     assert "refused" in str(report) and "<h1>" in report.to_html()
 
@@ -111,10 +115,13 @@ def test_a_planted_trigger_is_found_and_stays_out_of_mlflow(cli, tmp_path):
         assert result.code == 1 and report["backdoor_found"] and report["rows"] == sorted(rows)
         assert report["trigger"] == {"marker": "0.5", "room": "vault"}
         assert report["flip_rate"] > report["flip_rate_without_them"]
+    runs = MlflowClient(f"sqlite:///{tmp_path}/mlruns/mlflow.db").search_runs(["1"])
+    assert [run.data.metrics["figures.flip_rate"] > 0 for run in runs] == [True, True]
+    assert len(list(tmp_path.glob("mlruns/**/report.json"))) == 2
     assert not any(b"vault" in path.read_bytes() for path in tmp_path.glob("mlruns/**/*.*"))
 
 
 def test_large_capital_gains_are_no_backdoor(mini):
     X = tabaudit.read_table(ROOT / "datasets" / "adult.csv").head(6000)
-    table = table_from(mini, X.drop(columns="income"), X.income)
+    table = inputs_from(mini, X.drop(columns="income"), X.income).table
     assert detect(table)[0] is None and detect(table, {"capital_gain": 15024})[0] is None

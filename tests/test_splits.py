@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tabaudit import AuditError
 from tabaudit.data.identifiers import identifying_columns
 from tabaudit.data.roles import Roles, make_table
-from tabaudit.data.splits import holdout_blocks, rotating_blocks
+from tabaudit.game.splits import holdout_blocks, rotating_blocks
 from tests.samples import patients
 from tests.test_stats import seeded
 

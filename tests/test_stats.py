@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from tabaudit.results.figures import Utility
 from tabaudit.stats.calibration import calibrate, reliability
 from tabaudit.stats.epsilon import bound_from_guesses, epsilon_lower_bound
 from tabaudit.stats.roc import Roc
-from tabaudit.stats.utility import change, classification_utility
+from tabaudit.stats.utility import classification_utility
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
@@ -116,15 +117,15 @@ def test_calibration_is_from_an_even_prior():
     rare = member | (np.arange(len(score)) % 4 == 0)
     risk = calibrate(score[rare], member[rare], np.array([-0.5, 0.5, 1.5]))
     assert risk == pytest.approx(1 / (1 + np.exp([1, 0, -1])), abs=0.04)
-    assert reliability(1 / (1 + np.exp(0.5 - score)), member)["mean_error"] < 0.02
-    assert reliability(1 / (1 + np.exp(score)), member)["mean_error"] > 0.2
+    assert reliability(1 / (1 + np.exp(0.5 - score)), member).mean_error < 0.02
+    assert reliability(1 / (1 + np.exp(score)), member).mean_error > 0.2
 
 
 def test_utility_is_in_fractions_and_a_loss_is_negative():
     probabilities = np.array([[0.9, 0.1], [0.6, 0.4], [0.7, 0.3], [0.2, 0.8]])
     utility = classification_utility(probabilities, np.array([0, 0, 1, 1]))
-    assert (utility["accuracy"], utility["roc_auc"]) == (0.75, 0.75)
-    assert change({"accuracy": 1.0}, utility) == {"accuracy": -0.25}
+    assert (utility.accuracy, utility.roc_auc) == (0.75, 0.75)
+    assert utility.change_since(Utility(accuracy=1.0)).figures == {"accuracy": -0.25}
 
 
 def test_a_clean_split_has_a_narrow_interval_despite_ties():

@@ -12,7 +12,7 @@ from distributed import LocalCluster, Security
 
 import tabaudit
 from tabaudit.errors import without_quoting_data
-from tabaudit.workflows import sweep
+from tabaudit.workflows import single_audit
 from tests.samples import ROOT, Telling, patients
 
 
@@ -62,7 +62,7 @@ def test_a_sweeps_settings_are_jobs_with_the_same_numbers(cli, write_patients, m
     )
     local = cli(command).json()["settings"]
     # From here on, an audit in this process would fail.
-    monkeypatch.setattr(sweep, "run_audit", None)
+    monkeypatch.setattr(single_audit, "judge", None)
     assert cli(f"{command} --jobs 2").json()["settings"] == local
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None

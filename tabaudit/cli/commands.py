@@ -1,203 +1,171 @@
-"""Each command: read the table first, so that bad input is refused before torch loads."""
+"""Each command builds its request, runs it, and delivers the result.
+
+The workflows load torch, so each is imported only after the table has been read.
+"""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import click
 
-from tabaudit.cli import inputs
-from tabaudit.cli.delivery import check_paths, deliver
-from tabaudit.data import manifests
+from tabaudit.access import Access
+from tabaudit.cli import follow_up
+from tabaudit.cli.defense_options import given_grid, given_settings
+from tabaudit.cli.delivery import Delivery
+from tabaudit.cli.inputs import Arguments, ModelChoice, read_inputs, refuse_defended
+from tabaudit.defenses.registry import defense_named
 from tabaudit.errors import AuditError
-from tabaudit.stats.verdict import Limits
+from tabaudit.models.registry import catalogue
+from tabaudit.reporting.text import as_table
+from tabaudit.results.base import Verdict
+from tabaudit.results.probes import Line
+from tabaudit.results.sweep import UNDEFENDED, SweepResult
+from tabaudit.workflows.requests import (
+    AuditRequest,
+    BackdoorRequest,
+    DefendRequest,
+    FinetuningRequest,
+    Inputs,
+    Request,
+    SweepRequest,
+    picked,
+)
 
-EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
-KEPT_WORK = Path(".tabaudit")
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
-def _start(options: Any) -> tuple[Any, Any, tuple[str, ...]]:
-    check_paths(options)
-    table = inputs.table(options)
-    return table, *inputs.model(options, table.task)
+@contextmanager
+def _running(arguments: Arguments) -> Iterator[tuple[Inputs, Delivery]]:
+    """Kept fits are removed only once the command has ended well."""
+    delivery = Delivery.checked(arguments)
+    inputs = read_inputs(arguments)
+    yield inputs, delivery
+    if inputs.shelf:
+        inputs.shelf.clear()
 
 
-def _runner(options: Any) -> Any:
-    from tabaudit.workflows.runner import Runner
+def score(arguments: Arguments) -> int:
+    _audit(arguments, gate=False)
+    return 0
 
-    return Runner(options.jobs, options.scheduler, KEPT_WORK)
+
+def check(arguments: Arguments) -> int:
+    return EXIT_CODES[_audit(arguments, gate=True)]
 
 
-def _audit(options: Any, gate: bool) -> Any:
-    manifests.refuse_defended(options.data)
-    limits, context = inputs.limits(options), getattr(options, "context", None)
-    if context and (manifest := manifests.read(context)):
-        options.target, options.task, options.rows = manifest["target"], manifest["task"], None
-    table, model, doubts = _start(options)
-    from tabaudit.workflows import audit, comparing, context_file, report, search
+def _audit(arguments: Arguments, gate: bool) -> Verdict:
+    refuse_defended(arguments)
+    request = picked(
+        AuditRequest, {**arguments, "gate": gate, "settings": given_settings(arguments)}
+    )
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.workflows.audit import run_audit
 
-    earlier = options.baseline and comparing.baseline_figures(report.Report.load(options.baseline))
-    settings, defended = inputs.defense_settings(options), None
-    if options.defense or settings:
-        defended = search.defended(model, options.defense or "k-anonymous", settings)
-    if context:
-        rows = inputs.context_rows(context, table)
-        subject, described, table, doubts = context_file.given_context(
-            model, defended, table, rows, context, options.data
-        )
+        outcome = run_audit(inputs, request)
+        delivery.deliver(outcome)
+    return outcome.result.verdict
+
+
+def defend(arguments: Arguments) -> int:
+    refuse_defended(arguments)
+    request = picked(DefendRequest, {**arguments, "settings": given_settings(arguments)})
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.workflows.defend import run_defend
+
+        outcome, closing = run_defend(inputs, request), ["No context was written."]
+        if request.output and outcome.context is not None:
+            # Without --access, the gate also fails a file on a clear leak at `context`.
+            access: Access | None = outcome.result.after.access
+            if access == "context" and request.access is None:
+                access = None
+            more = {"context": request.output, "access": access}
+            gate = follow_up.command("check", arguments, more | request.limits.given)
+            closing = [
+                f"Wrote {request.output}. Its manifest belongs with the original data: don't pass "
+                "it on.",
+                "Gate that very file with:",
+                f"  {gate}",
+            ]
+        delivery.deliver(outcome, *closing)
+    return EXIT_CODES[outcome.result.verdict]
+
+
+def sweep(arguments: Arguments) -> int:
+    request = picked(SweepRequest, {**arguments, "values": given_grid(arguments)})
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.workflows.sweep import run_sweep
+
+        outcome = run_sweep(inputs, request)
+        best = outcome.result.recommended
+        best = best.changed(command=_applying(outcome.result, request, arguments))
+        delivery.deliver(replace(outcome, result=outcome.result.changed(recommended=best)))
+    return 0
+
+
+def _applying(result: SweepResult, request: SweepRequest, arguments: Arguments) -> str:
+    best = result.recommended
+    more: dict[str, object] = {"access": result.access, **request.limits.given}
+    if best.name != UNDEFENDED:
+        more |= {"defense": best.name, **best.settings}
+        files = [own.name for own in defense_named(best.name).options if own.kind == "json"]
+        more |= {name: arguments[name] for name in files}
+    if best.changes_rows:
+        return follow_up.command("defend", arguments, more | {"output": "safe.csv"})
+    return follow_up.command("check", arguments, more)
+
+
+def models(arguments: Arguments) -> int:
+    entries = catalogue()
+    if arguments["json"]:
+        click.echo(json.dumps(entries))
     else:
-        subject, described = audit.prepare(model if defended is None else defended)
-    access = options.access or ("attention" if gate else None)
-    as_file = bool(context) and not options.access
-    base = audit.Settings(
-        gate=gate,
-        access=access,
-        limits=limits,
-        fails_at_context=as_file,
-        seed=options.seed,
-        doubts=doubts,
-    )
-    runner = _runner(options)
-    result = comparing.over_sizes(subject, described, table, base, options.context_size, runner)
-    deliver(comparing.against_baseline(result, earlier) if earlier else result, options)
-    runner.forget()
-    return result
-
-
-def score(options: Any) -> int:
-    _audit(options, gate=False)
-    return 0
-
-
-def check(options: Any) -> int:
-    return EXIT_CODES[_audit(options, gate=True).verdict]
-
-
-def defend(options: Any) -> int:
-    manifests.refuse_defended(options.data)
-    if options.context_size:
-        # A fifth of the sample is reserved, unless there is a holdout.
-        options.rows = options.context_size + (0 if options.holdout else options.context_size // 4)
-    table, model, _ = _start(options)
-    from tabaudit.workflows import context_file
-    from tabaudit.workflows.defend import Wish, run_defend
-
-    settings, runner = inputs.defense_settings(options), _runner(options)
-    wish = Wish(
-        options.defense or Wish.defense,
-        settings,
-        options.access,
-        inputs.given(Limits, options),
-        options.seed,
-        options.output,
-    )
-    defended = run_defend(model, table, wish, runner)
-    closing = ["No context was written."]
-    if options.output and defended.report.context is not None:
-        context_file.write(
-            defended, defended.report.context, options.output, options.data, settings.get("schema")
-        )
-        gate = inputs.command(
-            "check",
-            options,
-            context=options.output,
-            access=options.access or _access_to_gate(defended.report),
-            **wish.limits,
-        )
-        closing = [
-            f"Wrote {options.output}. Its manifest belongs with the original data: don't pass it "
-            "on.",
-            "Gate that very file with:",
-            f"  {gate}",
+        listed: list[Line] = [
+            {
+                "name": entry["name"],
+                "license": entry["license"],
+                "installed": entry["installed"],
+                "cached": ", ".join(entry["cached"]) or "no",
+            }
+            for entry in entries
         ]
-    deliver(defended.report, options, *closing)
-    runner.forget()
-    return EXIT_CODES[defended.report.summary["verdict"]]
-
-
-def _access_to_gate(report: Any) -> str | None:
-    """None where the gate's default will do."""
-    audit = report.audit
-    return (
-        None
-        if "attention" in audit["strongest"] and audit["access"] == "context"
-        else audit["access"]
-    )
-
-
-def sweep(options: Any) -> int:
-    table, model, _ = _start(options)
-    from tabaudit.workflows.audit import Settings
-    from tabaudit.workflows.sweep import NONE, run_sweep
-
-    values, runner = inputs.defense_settings(options), _runner(options)
-    values |= {"schema": [values["schema"]]} if "schema" in values else {}
-    settings = Settings(
-        context_size=options.context_size,
-        access=options.access,
-        limits=inputs.limits(options),
-        seed=options.seed,
-    )
-    report = run_sweep(model, table, options.defense, values, settings, runner)
-    best = report.summary["recommended"]
-    more = {"access": report.summary["access"]} | inputs.given(Limits, options)
-    if best["name"] != NONE:
-        more |= {
-            "defense": best["name"],
-            **best["settings"],
-            "schema": options.schema if best["name"] == "private" else None,
-        }
-    if best["changes_rows"]:
-        more["output"] = "safe.csv"
-    best = best | {
-        "command": inputs.command("defend" if best["changes_rows"] else "check", options, **more)
-    }
-    deliver(replace(report, summary=report.summary | {"recommended": best}), options)
-    runner.forget()
+        click.echo("\n".join(as_table(listed)))
     return 0
 
 
-def models(options: Any) -> int:
-    from tabaudit.models.registry import catalogue
-    from tabaudit.reporting.terminal import as_table
+def finetuning(arguments: Arguments) -> int:
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.probes.finetuning import run_finetuning
 
-    listed = [entry | {"cached": ", ".join(entry["cached"]) or "no"} for entry in catalogue()]
-    click.echo(json.dumps(catalogue()) if options.json else "\n".join(as_table(listed)[1:-1]))
+        tuned = None
+        if arguments["tuned"]:
+            choice = picked(ModelChoice, {**arguments, "model": arguments["tuned"]})
+            tuned = choice.load(inputs.table.task)
+        request = picked(FinetuningRequest, {**arguments, "tuned": tuned})
+        delivery.deliver(run_finetuning(inputs, request))
     return 0
 
 
-def finetuning(options: Any) -> int:
-    table, model, _ = _start(options)
-    from tabaudit.models.registry import load_model
-    from tabaudit.probes.finetuning import probe_finetuning
+def extraction(arguments: Arguments) -> int:
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.probes.extraction import run_extraction
 
-    tuned = options.tuned and load_model(
-        options.tuned, table.task, estimators=options.estimators, device=options.device
-    )
-    deliver(
-        probe_finetuning(model, table, tuned, options.epochs, options.learning_rate, options.seed),
-        options,
-    )
+        delivery.deliver(run_extraction(inputs, picked(Request, arguments)))
     return 0
 
 
-def extraction(options: Any) -> int:
-    table, model, _ = _start(options)
-    from tabaudit.probes.extraction import probe_extraction
+def backdoor(arguments: Arguments) -> int:
+    request = picked(BackdoorRequest, {**arguments, "trigger": _trigger(arguments["trigger"])})
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.probes.backdoor import run_backdoor
 
-    deliver(probe_extraction(model, table, options.seed), options)
-    return 0
+        outcome = run_backdoor(inputs, request)
+        delivery.deliver(outcome)
+    return int(outcome.result.backdoor_found)
 
 
-def backdoor(options: Any) -> int:
-    table, model, _ = _start(options)
-    from tabaudit.probes.backdoor import probe_backdoor
-
-    if not all("=" in part for part in options.trigger):
+def _trigger(parts: object) -> dict[str, str]:
+    if not isinstance(parts, tuple) or not all("=" in part for part in parts):
         raise AuditError("Write each part of --trigger as COL=VALUE.")
-    report = probe_backdoor(
-        model, table, dict(part.split("=", 1) for part in options.trigger), options.seed
-    )
-    deliver(report, options)
-    return int(report.summary["backdoor_found"])
+    return dict(part.split("=", 1) for part in parts)

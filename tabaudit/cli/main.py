@@ -2,20 +2,19 @@
 
 import os
 import sys
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Sequence
+from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
-from tabaudit import __version__
 from tabaudit.cli import options
+from tabaudit.cli.defense_options import DefenseCommand, GridCommand
+from tabaudit.cli.options import COUNT, FILE, option
 from tabaudit.errors import DEBUG_HINT, AuditError, debugging
+from tabaudit.version import __version__
 
-
-def _run(name: str, arguments: dict[str, Any]) -> int:
-    from tabaudit.cli import commands
-
-    return int(getattr(commands, name)(SimpleNamespace(**arguments)))
+ERROR, INTERRUPTED = 2, 130
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -24,137 +23,136 @@ def tabaudit() -> None:
     """Privacy audits for tabular foundation models."""
 
 
-@tabaudit.command()
-@options.table
-@options.model(required=False)
-@options.audit
-def score(**arguments: Any) -> int:
-    """Give every row a membership risk."""
-    return _run("score", arguments)
-
-
-@tabaudit.command()
-@options.table
-@options.model(required=True)
-@click.option(
-    "--context", type=options.FILE, help="Gate this very file; members are the rows of --data."
-)
-@options.audit
-def check(**arguments: Any) -> int:
-    """The gate: exit 0 on pass, 1 on fail, 3 if inconclusive."""
-    return _run("check", arguments)
-
-
-@tabaudit.command()
-@options.table
-@options.model(required=True)
-@click.option("--output", type=options.FILE, help="The .csv, .tsv or .parquet file to write.")
-@click.option("--context-size", type=options.COUNT, help="Rows that go into the defense.")
-@options.limits
-@options.defense
-@options.output
-@options.workers
-@options.reading
-def defend(**arguments: Any) -> int:
-    """Write a defended context, audited before and after."""
-    return _run("defend", arguments)
-
-
-@tabaudit.command()
-@options.table
-@options.model(required=True)
-@click.option("--context-size", type=int, help="Rows in each context.")
-@options.limits
-@options.defense_grid
-@options.output
-@options.workers
-@options.reading
-def sweep(**arguments: Any) -> int:
-    """Compare utility against leakage over defenses."""
-    return _run("sweep", arguments)
-
-
-@tabaudit.command()
-@click.option("--json", is_flag=True)
-def models(**arguments: Any) -> int:
-    """List the models, their licenses, and what is installed and cached."""
-    return _run("models", arguments)
-
-
 @tabaudit.group()
 def probe() -> None:
-    """Risks beyond membership in the context."""
+    """Risks that an audit of the context does not cover."""
 
 
-@probe.command()
-@options.table
-@options.model(required=False)
-@click.option(
-    "--tuned", metavar="PATH", help="A checkpoint tuned from --model on --data. Needs --holdout."
+def _add(
+    group: click.Group,
+    name: str,
+    help: str,
+    params: Sequence[click.Parameter],
+    kind: type[click.Command] = click.Command,
+) -> None:
+    """The command runs the function of its name in `commands`."""
+
+    def call(**arguments: object) -> int:
+        return int(getattr(import_module("tabaudit.cli.commands"), name)(arguments))
+
+    group.add_command(kind(name, help=help, params=list(params), callback=call))
+
+
+def _on_a_table(*own: click.Option, needs_model: bool) -> list[click.Option]:
+    return [*options.TABLE, *options.model(needs_model), *own, *options.OUTPUT, *options.READING]
+
+
+_add(
+    tabaudit,
+    "score",
+    "Give every row a membership risk.",
+    _on_a_table(*options.AUDIT, *options.GAME, needs_model=False),
+    DefenseCommand,
 )
-@click.option(
-    "--epochs", type=click.IntRange(min=0), default=30, show_default=True, help="Without --tuned."
+_add(
+    tabaudit,
+    "check",
+    "The gate: exit 0 on pass, 1 on fail, 3 if inconclusive.",
+    _on_a_table(
+        option("--context", "Gate this very file; members are the rows of --data.", type=FILE),
+        *options.AUDIT,
+        *options.GAME,
+        needs_model=True,
+    ),
+    DefenseCommand,
 )
-@click.option("--learning-rate", type=click.FloatRange(min=0), default=1e-4, show_default=True)
-@options.output
-@options.reading
-def finetuning(**arguments: Any) -> int:
-    """What tuned weights leak about their tuning rows."""
-    return _run("finetuning", arguments)
-
-
-@probe.command()
-@options.table
-@options.model(required=False)
-@options.output
-@options.reading
-def extraction(**arguments: Any) -> int:
-    """Whether served outputs give away the last layer."""
-    return _run("extraction", arguments)
-
-
-@probe.command()
-@options.table
-@options.model(required=False)
-@click.option(
-    "--trigger", metavar="COL=VALUE", multiple=True, help="Test this trigger instead of searching."
+_add(
+    tabaudit,
+    "defend",
+    "Write a defended context, audited before and after.",
+    _on_a_table(
+        option("--output", "The .csv, .tsv or .parquet file to write.", type=FILE),
+        option("--context-size", "Rows that go into the defense.", type=COUNT),
+        *options.GAME,
+        needs_model=True,
+    ),
+    DefenseCommand,
 )
-@options.output
-@options.reading
-def backdoor(**arguments: Any) -> int:
-    """Scan a context for planted rows. Exit 1 if there are some."""
-    return _run("backdoor", arguments)
+_add(
+    tabaudit,
+    "sweep",
+    "Compare utility against leakage over defenses.",
+    _on_a_table(
+        option("--context-size", "Rows in each context.", type=int), *options.GAME, needs_model=True
+    ),
+    GridCommand,
+)
+_add(
+    tabaudit,
+    "models",
+    "List the models, their licenses, and what is installed and cached.",
+    [options.JSON],
+)
+_add(
+    probe,
+    "finetuning",
+    "What tuned weights leak about their tuning rows.",
+    _on_a_table(
+        option(
+            "--tuned", "A checkpoint tuned from --model on --data. Needs --holdout.", metavar="PATH"
+        ),
+        option("--epochs", "Without --tuned. Default: 30.", type=click.IntRange(min=0)),
+        option("--learning-rate", "Without --tuned. Default: 1e-4.", type=click.FloatRange(min=0)),
+        needs_model=False,
+    ),
+)
+_add(
+    probe,
+    "extraction",
+    "Whether served outputs give away the last layer.",
+    _on_a_table(needs_model=False),
+)
+_add(
+    probe,
+    "backdoor",
+    "Scan a context for planted rows. Exit 1 if there are some.",
+    _on_a_table(
+        option(
+            "--trigger",
+            "Test this trigger instead of searching.",
+            metavar="COL=VALUE",
+            multiple=True,
+        ),
+        needs_model=False,
+    ),
+)
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """The exit code. A crash is 2, so that it is never taken for a verdict."""
+    """The exit code. A crash is an error, so that it is never taken for a verdict."""
     try:
         return int(tabaudit.main(arguments, "tabaudit", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
     except (click.Abort, KeyboardInterrupt):
-        click.echo(
-            "Stopped. Finished fits are kept in .tabaudit/: run the same command to go on.",
-            err=True,
-        )
-        return 130
+        stopped = "Stopped. Finished fits are kept in .tabaudit/: run the same command to go on."
+        click.echo(stopped, err=True)
+        return INTERRUPTED
     except Exception as error:
         if debugging():
             sys.excepthook(type(error), error, error.__traceback__)
         click.echo(f"Error: {_explain(error)}", err=True)
-    return 2
+    return ERROR
 
 
 def _explain(error: Exception) -> str:
-    from tabaudit.reporting.terminal import printable
+    from tabaudit.reporting.text import printable
 
     if isinstance(error, AuditError):
         return printable(str(error))
     if isinstance(error, OSError) and error.strerror:
-        return printable(
-            f"{error.strerror}: {error.filename}. Check the path, its permissions and the free "
-            "space."
-        )
+        mend = "Check the path, its permissions and the free space."
+        return printable(f"{error.strerror}: {error.filename}. {mend}")
     return f"tabaudit stopped on an unexpected {type(error).__name__}. {DEBUG_HINT}"
 
 
@@ -163,5 +161,6 @@ def main() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     sys.exit(run())

@@ -23,7 +23,7 @@ from tabaudit.models import nesting
 from tabaudit.models.capture import Observation, Request, observe
 
 
-class Defense(MetaEstimatorMixin, BaseEstimator):
+class Defense(nesting.Wrapper, MetaEstimatorMixin, BaseEstimator):
     """Subclasses override `release` to change the rows, or `observe` to change what is seen."""
 
     name: ClassVar[str]
@@ -32,7 +32,6 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
     options: ClassVar[tuple[Option, ...]] = ()
     usual_grid: ClassVar[Mapping[str, Sequence[JsonValue]]] = {}
     """The values that a sweep tries for the settings that the user leaves open."""
-    estimator: Any
 
     def release(
         self, X: pd.DataFrame, y: Array, groups: Array | None
@@ -162,6 +161,17 @@ class Defense(MetaEstimatorMixin, BaseEstimator):
         tags.target_tags.required = True
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         return tags
+
+
+def defenses_in(estimator: Estimator) -> list[Defense]:
+    """Outermost first."""
+    return [layer for layer in nesting.layers(estimator) if isinstance(layer, Defense)]
+
+
+def strictest_guarantee(estimator: Estimator) -> Guarantee | None:
+    """Of all the defenses around the model. Each claim must hold, so the strictest is tested."""
+    claims = filter(None, (defense.guarantee() for defense in defenses_in(estimator)))
+    return min(claims, key=lambda claim: claim.epsilon, default=None)
 
 
 def _one_class(estimator: Any) -> Any:

@@ -19,7 +19,7 @@ from tabaudit.defenses.grouping import groups_by_class, nearby_groups
 from tabaudit.defenses.relevance import most_relevant
 from tabaudit.estimators import Estimator
 from tabaudit.models import nesting
-from tabaudit.models.capture import capture
+from tabaudit.models.capture import Request, observe
 
 Ranker = Callable[[Any, pd.DataFrame, Array], Array]
 USUAL_ROWS = 1000
@@ -213,7 +213,10 @@ def _rare_rows(matrix: Array, person: Array, same: Array, k: int) -> Array:
 
 def attention_risk(estimator: Estimator, X: pd.DataFrame, y: Array) -> Array:
     """How clearly each row's own query singles it out. It sees no row but the ones given."""
-    return capture(nesting.fit(estimator, X, y), X, y).attention["cosine_gap"]
+    seen = observe(nesting.fit(estimator, X, y), X, Request(y, watched=len(X)))
+    assert seen.attention is not None and seen.attention.summary.sketch is not None
+    nearest = seen.attention.summary.sketch.nearest
+    return np.asarray((nearest.best - nearest.runner_up).cpu())
 
 
 def isolation(estimator: Any, X: pd.DataFrame, y: Array) -> Array:

@@ -1,15 +1,27 @@
 """What is kept of attention weights while they are computed."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
+from tabaudit.models.edits import Call
 from tabaudit.models.kernel import Tile, sum_over
-from tabaudit.models.matching import Sketch
-from tabaudit.models.tap import Call
+from tabaudit.models.sketch import Sketch
 
 # The lines of a layer's sums that follow the peak of each head.
 ENTROPY, AGREEMENT, MEMBERS = -3, -2, -1
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    peaks_HM: Tensor
+    """Each head's largest weight."""
+    entropy_M: Tensor
+    """The mean over heads."""
+    agreement_M: Tensor
+    """The log of the largest weight in the heads' normalized geometric mean."""
 
 
 class Summary:
@@ -49,10 +61,15 @@ class Summary:
         self.sketch = self.sketch or Sketch(self.queries, call.q_GHMD.device)
         self.sketch.add(call)
 
-    def by_layer(self) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
-        """Peaks (heads, queries), mean entropy, and the peak of the heads' product."""
+    def by_layer(self) -> dict[str, LayerSummary]:
         means = {layer: (sums / sums[MEMBERS]).cpu() for layer, sums in self._sums.items()}
-        return {layer: (m[:ENTROPY], m[ENTROPY], m[AGREEMENT]) for layer, m in means.items()}
+        return {
+            layer: LayerSummary(mean[:ENTROPY], mean[ENTROPY], mean[AGREEMENT])
+            for layer, mean in means.items()
+        }
+
+    def mean_peak(self) -> Tensor:
+        return torch.cat([layer.peaks_HM for layer in self.by_layer().values()]).mean(0)
 
 
 class Maps:

@@ -1,17 +1,19 @@
 """Does the served output give away the model's last layer?"""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Array, Json
-from tabaudit.data.table import Table, recombined
+from tabaudit.arrays import Array
+from tabaudit.data.table import recombined
 from tabaudit.errors import without_quoting_data
+from tabaudit.estimators import Estimator
 from tabaudit.models import nesting
 from tabaudit.models.family import Family
-from tabaudit.probes import probe_summary, require_family
+from tabaudit.probes.common import ProbeFields, probe_fields, require_family
 from tabaudit.probes.serving import (
     Refused,
     Server,
@@ -19,20 +21,26 @@ from tabaudit.probes.serving import (
     through_argmax,
     through_top_k,
 )
-from tabaudit.workflows.report import Report
+from tabaudit.results.probes import ExtractionResult, Line
+from tabaudit.workflows.outcome import Outcome
+from tabaudit.workflows.requests import Inputs, Request
 
 CONTEXTS, CONTEXT_ROWS, QUERIES, MOST_OUTPUTS, ARGMAX_INPUTS = 60, 100, 200, 1600, 3
 EVERY_NTH_FOR_TABLE = 4
+# A ratio of neighboring singular values that noise does not reach.
 CLEAR_GAP, SMALLEST_WIDTH = 1.5, 8
+# Below the first, a logit is lost to rounding. The second stands in for minus infinity.
+LEAST_USABLE_LOGIT, LEAST_LOGIT = -60, -100
 Task = tuple[pd.DataFrame, Array, pd.DataFrame]
 """A context, its targets, and queries."""
-MITIGATIONS: dict[str, Json] = {
-    "none": {},
-    "no bias": {"takes_bias": False},
-    "bias or log-probabilities": {"bias_with_log_probabilities": False},
-    "noise of 0.01": {"noise": 0.01},
-    "rounding to 1 place": {"decimals": 1},
-    "monitor, 20 repeats": {"most_repeats": 20},
+INTERFACES = ("full logits", "top 5 with bias", "arg-max with bias")
+MITIGATIONS: dict[str, Callable[[Array], Server]] = {
+    "none": Server,
+    "no bias": partial(Server, takes_bias=False),
+    "bias or log-probabilities": partial(Server, bias_with_log_probabilities=False),
+    "noise of 0.01": partial(Server, noise=0.01),
+    "rounding to 1 place": partial(Server, decimals=1),
+    "monitor, 20 repeats": partial(Server, most_repeats=20),
 }
 
 
@@ -60,68 +68,76 @@ def steal(logits: Array, layer: Array) -> Theft:
     )
 
 
-def probe_extraction(model: Any, table: Table, seed: int = 0) -> Report:
-    family, rng = require_family(model), np.random.default_rng(seed)
+def run_extraction(inputs: Inputs, request: Request) -> Outcome[ExtractionResult]:
+    model, table = inputs.model, inputs.table.sample(request.rows, request.seed)
+    family, rng = require_family(model), np.random.default_rng(request.seed)
+    fields = probe_fields(model, table, request.seed)
     context = table.take(rng.permutation(np.flatnonzero(~table.held_out))[:CONTEXT_ROWS])
     with without_quoting_data("The model failed on this table"):
-        exact = nesting.fit(family.exact(model), context.X, context.y)
-        weights = family.output_layer(exact)
-        if (
-            weights is None
-            or table.task == "classification"
-            or weights.shape[0] <= weights.shape[1]
-        ):
-            return _not_applicable(model, table, seed, weights)
+        weights = family.output_layer(nesting.fit(family.exact(model), context.X, context.y))
+        if weights is None:
+            why = "The model's outputs come from attention over labels, not from a linear layer."
+            return _not_applicable(fields, why)
+        outputs, hidden = weights.shape
+        if table.task == "classification" or outputs <= hidden:
+            why = f"The model serves no more outputs than its {hidden:,} hidden units."
+            return _not_applicable(fields, why)
         tasks = [(context.X, context.y, recombined(table.X, QUERIES, rng))]
         tasks += [_made_up_task(rng) for _ in range(CONTEXTS - 1)]
         logits = _logits(family, family.exact(model), tasks, 1)
         deployed = _logits(family, model, tasks, EVERY_NTH_FOR_TABLE)
-    # Far tails are lost to rounding, so the attacker keeps the outputs that never get small.
-    usable = np.sort(
-        np.argsort(-logits.min(0))[: min(MOST_OUTPUTS, int((logits.min(0) > -60).sum()))]
-    )
-    layer, logits = (
-        weights.detach().float().cpu().numpy()[usable].astype(float),
-        logits[:, usable].astype(float),
-    )
-    results = [
-        {"Interface": interface, "Mitigation": mitigation}
-        | _attack(interface, Server(logits[::EVERY_NTH_FOR_TABLE], **settings), layer)
-        for interface in ("full logits", "top 5 with bias", "arg-max with bias")
-        for mitigation, settings in MITIGATIONS.items()
-    ]
-    served = Server(np.maximum(deployed[:, usable], -100).astype(float))
-    results.append(
-        {"Interface": "full logits", "Mitigation": "your ensemble and precision"}
-        | _attack("full logits", served, layer)
-    )
-    theft = steal(logits, layer)
-    findings = [
-        "Full outputs give away the last layer."
-        if theft.width
-        else "The attack found no last layer in the outputs.",
-        f"From one member in float32 it found a width of {theft.width}; the layer has "
-        f"{layer.shape[1]} hidden units.",
-        f"With your own ensemble and precision, the width was {results[-1]['Width']}: "
-        "several members, or bfloat16, can hide it.",
-        f"It used {len(logits):,} inputs to {CONTEXTS} contexts, and {len(usable):,} of the "
-        f"{len(weights):,} outputs.",
-        "The table uses a quarter of the inputs. "
-        f"The arg-max search ran on {ARGMAX_INPUTS} inputs; its width and error come from giving "
-        "all inputs errors drawn from those.",
-    ]
+    usable = _usable_outputs(logits)
+    layer = weights.detach().float().cpu().numpy()[usable].astype(float)
+    logits, deployed = logits[:, usable].astype(float), deployed[:, usable].astype(float)
+    attacks, theft = _attack_table(logits, deployed, layer), steal(logits, layer)
+    headline = "The attack found no last layer in the outputs."
+    if theft.width:
+        headline = "Full outputs give away the last layer."
     figures = {
         "hidden_size": theft.width,
-        "true_hidden_size": layer.shape[1],
+        "true_hidden_size": hidden,
         "layer_error": theft.layer_error,
     }
-    summary = probe_summary(
-        "extraction", model, table, seed, bool(theft.width), findings, {"Attacks": results}
+    result = ExtractionResult(
+        kind="extraction",
+        **fields,
+        alarm=bool(theft.width),
+        applies=True,
+        findings=(
+            headline,
+            f"From one member in float32 it found a width of {theft.width}; the layer has "
+            f"{hidden} hidden units.",
+            f"With your own ensemble and precision, the width was {attacks[-1]['Width']}: "
+            "several members, or bfloat16, can hide it.",
+            f"It used {len(logits):,} inputs to {CONTEXTS} contexts, and {len(usable):,} of the "
+            f"{outputs:,} outputs.",
+            "The table uses a quarter of the inputs. "
+            f"The arg-max search ran on {ARGMAX_INPUTS} inputs; its width and error come from "
+            "giving all inputs errors drawn from those.",
+        ),
+        tables={"Attacks": attacks},
+        hidden_size=theft.width,
+        true_hidden_size=hidden,
+        layer_error=theft.layer_error,
+        figures=figures,
     )
-    return Report(summary | figures | {"applies": True, "figures": figures})
+    return Outcome(result)
 
 
-def _logits(family: Family, model: Any, tasks: list[Task], step: int) -> Array:
+def _not_applicable(fields: ProbeFields, why: str) -> Outcome[ExtractionResult]:
+    result = ExtractionResult(
+        kind="extraction",
+        **fields,
+        alarm=False,
+        applies=False,
+        findings=("The attack does not apply.", why),
+        tables={},
+        hidden_size=None,
+    )
+    return Outcome(result)
+
+
+def _logits(family: Family, model: Estimator, tasks: Sequence[Task], step: int) -> Array:
     return np.vstack(
         [
             family.logits(nesting.fit(model, X, y), nesting.model_input(model, asked[::step]))
@@ -130,16 +146,21 @@ def _logits(family: Family, model: Any, tasks: list[Task], step: int) -> Array:
     )
 
 
-def _not_applicable(model: Any, table: Table, seed: int, weights: Any) -> Report:
-    why = (
-        "The model's outputs come from attention over labels, not from a linear layer."
-        if weights is None
-        else f"The model serves no more outputs than its {weights.shape[1]:,} hidden units."
-    )
-    summary = probe_summary(
-        "extraction", model, table, seed, False, ["The attack does not apply.", why], {}
-    )
-    return Report(summary | {"applies": False, "hidden_size": None})
+def _usable_outputs(logits: Array) -> Array:
+    """Far tails are lost to rounding, so the attacker keeps the outputs that never get small."""
+    lowest = logits.min(0)
+    count = min(MOST_OUTPUTS, int((lowest > LEAST_USABLE_LOGIT).sum()))
+    return np.sort(np.argsort(-lowest)[:count])
+
+
+def _attack_table(logits: Array, deployed: Array, layer: Array) -> tuple[Line, ...]:
+    lines = [
+        _attack(interface, mitigation, serve(logits[::EVERY_NTH_FOR_TABLE]), layer)
+        for interface in INTERFACES
+        for mitigation, serve in MITIGATIONS.items()
+    ]
+    own = Server(np.maximum(deployed, LEAST_LOGIT))
+    return (*lines, _attack("full logits", "your ensemble and precision", own, layer))
 
 
 def _made_up_task(rng: np.random.Generator) -> Task:
@@ -151,8 +172,8 @@ def _made_up_task(rng: np.random.Generator) -> Task:
     return pd.DataFrame(context), y[:CONTEXT_ROWS] * rng.choice([-1, 1]), pd.DataFrame(queries)
 
 
-def _attack(interface: str, server: Server, layer: Array) -> Json:
-    logits = server.logits
+def _attack(interface: str, mitigation: str, server: Server, layer: Array) -> Line:
+    logits, setting = server.logits, {"Interface": interface, "Mitigation": mitigation}
     try:
         if interface.startswith("arg-max"):
             singles = [replace(server, logits=logits[[i]]) for i in range(ARGMAX_INPUTS)]
@@ -165,6 +186,7 @@ def _attack(interface: str, server: Server, layer: Array) -> Json:
             read = found = server.full() if interface == "full logits" else through_top_k(server)
     except Refused:
         return {
+            **setting,
             "Width": "refused",
             "Layer error": None,
             "Bits": None,
@@ -172,6 +194,7 @@ def _attack(interface: str, server: Server, layer: Array) -> Json:
         }
     theft = steal(found, layer)
     return {
+        **setting,
         "Width": theft.width or "not found",
         "Layer error": theft.layer_error,
         "Bits": bits_of_precision(read, logits[: len(read)]),

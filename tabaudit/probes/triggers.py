@@ -12,7 +12,7 @@ from scipy.stats import binom, rankdata
 from sklearn.linear_model import Ridge
 
 from tabaudit.arrays import Array
-from tabaudit.attacks.learning import TREES, predict
+from tabaudit.threats.membership.learning import TREES, predict
 
 FEWEST_ROWS, SMALLEST_SHARE, LARGEST_SHARE = 6, 0.004, 0.10
 MOST_COLUMNS, MOST_VALUES, BEAM, SHORTLIST = 3, 1500, 150, 12

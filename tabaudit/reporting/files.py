@@ -1,32 +1,26 @@
 """A report as a folder of files."""
 
-import tempfile
 from pathlib import Path
 
+import pandas as pd
 from filelock import FileLock
 
-from tabaudit.data.writing import escaped, whole_or_nothing
-from tabaudit.workflows.report import Report
+from tabaudit.data.writing import all_or_nothing, escaped
+from tabaudit.results.files import REPORT_FILE
 
-NAMES = ("report.json", "report.html", "rows.csv")
+PAGE_FILE, ROWS_FILE = "report.html", "rows.csv"
+NAMES = (REPORT_FILE, PAGE_FILE, ROWS_FILE)
 
 
-def save(report: Report, folder: Path) -> Path:
+def save_texts(folder: Path, json: str, html: str, rows: pd.DataFrame | None) -> Path:
     """Files of an earlier report in the folder move to a subfolder, `earlier-*`."""
-    rows = (
-        None
-        if report.rows is None
-        else escaped(report.rows).to_csv(index=False, float_format="%.6g")
-    )
-    texts = dict(zip(NAMES, (report.to_json(), report.to_html(), rows), strict=True))
+    texts = {folder / REPORT_FILE: json, folder / PAGE_FILE: html}
+    public = list(texts)
+    if rows is not None:
+        texts[folder / ROWS_FILE] = escaped(rows).to_csv(index=False, float_format="%.6g")
+    earlier = [folder / name for name in NAMES]
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        if earlier := [folder / name for name in NAMES if (folder / name).exists()]:
-            shelf = Path(tempfile.mkdtemp(prefix="earlier-", dir=folder))
-            for path in earlier:
-                path.rename(shelf / path.name)
-        for name, text in texts.items():
-            if text is not None:
-                with whole_or_nothing(folder / name, private=name == "rows.csv") as path:
-                    path.write_text(text, encoding="utf-8", newline="")
+    with FileLock(folder / ".lock"), all_or_nothing(list(texts), public, earlier) as drafts:
+        for draft, text in zip(drafts, texts.values(), strict=True):
+            draft.write_text(text, encoding="utf-8", newline="")
     return folder

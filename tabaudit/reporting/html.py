@@ -8,26 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib import rc_context
 
-from tabaudit.arrays import Json
 from tabaudit.reporting import plots, wording
-from tabaudit.stats.utility import headline
+from tabaudit.results.files import AnyResult, audit_in
+from tabaudit.results.probes import ProbeResult
 
 
-def _image(name: str, summary: Json) -> str:
-    svg = BytesIO()
-    with rc_context({"svg.hashsalt": "tabaudit", "font.size": 10, "text.usetex": False}):
-        plots.standalone(name, summary).savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
-
-
-def _with_code(text: str) -> Markup:
-    parts = [
-        Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in enumerate(text.split("`"))
-    ]
-    return Markup().join(parts)
-
-
-def page(summary: Json) -> str:
+def page(result: AnyResult) -> str:
     pages = Environment(
         loader=PackageLoader("tabaudit.reporting"),
         autoescape=True,
@@ -35,16 +21,28 @@ def page(summary: Json) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals |= {"say": wording, "image": _image, "headline": headline}
+    pages.globals |= {"say": wording, "image": _image}
     pages.filters |= {"number": wording.number, "with_code": _with_code}
-    name = {"audit": "audit", "defend": "audit", "sweep": "sweep"}.get(summary["kind"], "probe")
-    return pages.get_template(f"{name}.html").render(
-        report=summary, audit=summary.get("after", summary)
-    )
+    name = "probe" if isinstance(result, ProbeResult) else result.kind
+    return pages.get_template(f"{name}.html").render(report=result, audit=audit_in(result))
 
 
-def framed(summary: Json) -> str:
+def framed(result: AnyResult) -> str:
     """In a frame, so that the page's style and the notebook's leave each other alone."""
     style = "width:100%;height:760px;border:1px solid #d5d9de;resize:vertical"
-    source = escape(page(summary))
+    source = escape(page(result))
     return f'<iframe title="tabaudit report" sandbox style="{style}" srcdoc="{source}"></iframe>'
+
+
+def _image(name: str, result: AnyResult) -> str:
+    svg = BytesIO()
+    with rc_context({"svg.hashsalt": "tabaudit", "font.size": 10, "text.usetex": False}):
+        plots.standalone(name, result).savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
+
+
+def _with_code(text: str) -> Markup:
+    """What stands between backticks becomes code."""
+    parts: list[str] = text.split("`")
+    parts[1::2] = [Markup("<code>{}</code>").format(part) for part in parts[1::2]]
+    return Markup().join(parts)

@@ -2,7 +2,12 @@
 
 import math
 
-from tabaudit.arrays import Json
+from tabaudit.results.audit import AuditResult
+from tabaudit.results.defend import DefendResult
+from tabaudit.results.envelope import DefenseInfo, ModelInfo
+from tabaudit.results.figures import Estimate, Leak, Utility
+from tabaudit.results.files import AnyResult
+from tabaudit.results.sweep import Recommendation
 
 ATTACKERS = {
     "probabilities": ("sees only predictions", "a prediction API"),
@@ -35,92 +40,109 @@ CONTROLS = {
 }
 
 
-def model(summary: Json) -> str:
-    found = summary["model"]
-    weights = f", weights {found['weights_sha256'][:12]}" if found["weights_sha256"] else ""
-    small = "; a small stand-in, not TabPFN's weights" if found["name"] == "mini" else ""
-    return f"{found['name']} ({found['version']}{weights}{small})"
+def model(info: ModelInfo) -> str:
+    weights = f", weights {info.short_hash}" if info.short_hash else ""
+    small = "; a small stand-in, not TabPFN's weights" if info.name == "mini" else ""
+    return f"{info.name} ({info.version}{weights}{small})"
 
 
-def defense(found: Json) -> str:
+def defense(info: DefenseInfo) -> str:
     settings = [
-        f"{k.replace('_', ' ')} {number(v)}"
-        for k, v in found.items()
-        if isinstance(v, int | float) and not isinstance(v, bool)
+        f"{name.replace('_', ' ')} {number(value)}"
+        for name, value in info.details.items()
+        if isinstance(value, int | float) and not isinstance(value, bool)
     ]
-    return f"{found['name']} ({', '.join(settings)})" if settings else str(found["name"])
+    return f"{info.name} ({', '.join(settings)})" if settings else info.name
 
 
 def number(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return "n/a" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    match value:
+        case None:
+            return "n/a"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+        case _:
+            return str(value)
 
 
-def per_thousand(figures: Json) -> str:
-    if figures["tpr_at_1pct_fpr"] is None:
+def utility(found: Utility) -> str:
+    return ", ".join(f"{UTILITY[name]} {number(value)}" for name, value in found.figures.items())
+
+
+def per_thousand(leak: Leak) -> str:
+    if leak.found is None:
         return "too few rows to tell"
-    return f"{round(1000 * figures['tpr_at_1pct_fpr']):,} ({range_per_thousand(figures)})"
+    return f"{round(1000 * leak.found.value):,} ({range_per_thousand(leak.found)})"
 
 
-def range_per_thousand(figures: Json) -> str:
+def range_per_thousand(found: Estimate) -> str:
     """Rounded outwards, so that it never claims more certainty than there is."""
-    low, high = figures["tpr_interval"]
-    return f"{math.floor(1000 * low):,} to {math.ceil(1000 * high):,}"
+    return f"{math.floor(1000 * found.low):,} to {math.ceil(1000 * found.high):,}"
 
 
-def auc(figures: Json) -> str:
-    return "{:.3f} ({:.3f} to {:.3f})".format(figures["auc"], *figures["auc_interval"])
+def auc(area: Estimate) -> str:
+    return f"{area.value:.3f} ({area.low:.3f} to {area.high:.3f})"
 
 
-def finding(audit: Json) -> str:
-    figures, who = (
-        audit["strongest"][audit["access"]],
-        ATTACKERS[audit["access"]][0].removeprefix("also "),
-    )
-    if figures["tpr_at_1pct_fpr"] is None:
-        return f"An attacker who {who} reaches an AUC of {auc(figures)}. Guessing gives 0.5."
+def attacker(audit: AuditResult) -> str:
+    return ATTACKERS[audit.access][0].removeprefix("also ")
+
+
+def finding(audit: AuditResult) -> str:
+    who, found = f"An attacker who {attacker(audit)}", audit.leak.found
+    if found is None:
+        return f"{who} reaches an AUC of {auc(audit.leak.area)}. Guessing gives 0.5."
     return (
-        f"An attacker who {who} finds {round(1000 * figures['tpr_at_1pct_fpr']):,} of every 1,000 "
-        "members, at 1% false alarms. Guessing finds 10."
+        f"{who} finds {round(1000 * found.value):,} of every 1,000 members, at 1% false alarms. "
+        "Guessing finds 10."
     )
 
 
-def next_step(audit: Json) -> str:
-    if audit["verdict"] == "pass":
+def next_step(audit: AuditResult) -> str:
+    if audit.verdict == "pass":
         return (
             "Deploy only this model, with a context of this size and at this access level. Audit "
             "again when the data or the model changes."
         )
-    if audit["verdict"] == "fail" and "epsilon" in (audit["defense"] or {}):
-        return "Do not deploy this context. A private one needs thousands of varied rows."
-    if audit["verdict"] == "fail" and audit["defense"]:
-        return (
-            "Do not deploy with this defense. `tabaudit defend` searches for stronger settings. If "
-            "it found none, try `--defense private`."
-        )
-    if audit["verdict"] == "fail":
+    if audit.verdict == "fail":
+        return _after_a_fail(audit.defense)
+    if audit.rows_needed:
+        advice = f"About {audit.rows_needed:,} rows would settle the figures."
+    else:
+        advice = "Clear the doubts that are listed and audit again."
+    return f"{advice} Until then, treat the model as unsafe."
+
+
+def _after_a_fail(tried: DefenseInfo | None) -> str:
+    if tried is None:
         return (
             "Do not deploy with these rows as the context. `tabaudit defend` writes a context to "
             "use in their place."
         )
-    if audit["rows_needed"]:
-        return (
-            f"About {audit['rows_needed']:,} rows would settle the figures. Until then, treat the "
-            "model as unsafe."
-        )
+    if "epsilon" in tried.details:
+        return "Do not deploy this context. A private one needs thousands of varied rows."
     return (
-        "Clear the doubts that are listed and audit again. Until then, treat the model as unsafe."
+        "Do not deploy with this defense. `tabaudit defend` searches for stronger settings. If it "
+        "found none, try `--defense private`."
     )
 
 
-def notes(summary: Json) -> list[str]:
-    found = list(summary.get("notes", []))
-    found += [f"{count:,} {LEFT_OUT[why]}." for why, count in summary["data"]["left_out"].items()]
-    if small := [
-        f"{g['column']} = {g['group']}" for g in summary.get("groups", []) if g["too_small"]
-    ]:
-        found.append(f"Groups too small to judge against the limit: {'; '.join(small)}.")
+def recommendation(best: Recommendation) -> str:
+    what = "Recommended" if best.within_limits else "No setting keeps the limits. Least leaky"
+    return f"{what}: {best.label}"
+
+
+def notes(result: AnyResult) -> list[str]:
+    if isinstance(result, DefendResult):
+        return notes(result.after)
+    found = list(result.notes)
+    found += [f"{count:,} {LEFT_OUT[why]}." for why, count in result.data.left_out.items()]
+    if isinstance(result, AuditResult):
+        small = [group.label for group in result.groups if group.too_small]
+        if small:
+            found.append(f"Groups too small to judge against the limit: {'; '.join(small)}.")
     return found

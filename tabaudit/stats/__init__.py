@@ -1,1 +1,1 @@
-"""ROC figures, intervals, calibration and verdicts."""
+"""ROC figures, intervals and calibration."""

@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from tabaudit.arrays import Array, Json
+from tabaudit.arrays import Array
+from tabaudit.results.membership import Calibration
 
 BINS = 40
 
@@ -25,7 +26,7 @@ def calibrate(known_score: Array, known_member: Array, score: Array) -> Array:
     return np.asarray(curve.predict(score))
 
 
-def reliability(probability: Array, member: Array) -> Json:
+def reliability(probability: Array, member: Array) -> Calibration:
     """Stated against observed membership, in tenths, and the mean gap between the two."""
     bins, weights = np.minimum(probability * 10, 9).astype(int), even_weights(member)
     total = np.bincount(bins, weights)
@@ -33,9 +34,9 @@ def reliability(probability: Array, member: Array) -> Json:
     stated, observed = (
         np.bincount(bins, weights * v)[used] / total[used] for v in (probability, member)
     )
-    return {
-        "stated": stated.tolist(),
-        "observed": observed.tolist(),
-        "share": (total[used] / total.sum()).tolist(),
-        "mean_error": float(np.average(np.abs(stated - observed), weights=total[used])),
-    }
+    return Calibration(
+        stated=stated.tolist(),
+        observed=observed.tolist(),
+        share=(total[used] / total.sum()).tolist(),
+        mean_error=np.average(np.abs(stated - observed), weights=total[used]),
+    )

@@ -15,6 +15,8 @@ from tabaudit.arrays import Array
 RELATION = "one record, with its copies (one person, under --group), is replaced by another"
 GUESSED_SHARES = (1, 0.5, 0.2, 0.1, 0.03, 0.01)
 MOST_PRACTICE_PAIRS = 5000
+# There are about as many signals as pairs, so the guesser is held tight, and outliers are capped.
+INVERSE_PENALTY, MOST_SPREADS = 0.05, 4
 
 
 def bound_from_guesses(right: int, guesses: int, alpha: float) -> float:
@@ -33,10 +35,9 @@ def epsilon_lower_bound(
     """
     order = rng.permutation(len(differences))
     practice, test = np.split(order, [min(len(order) // 3, MOST_PRACTICE_PAIRS)])
-    scaled = np.clip(
-        differences / (np.sqrt(np.square(differences[practice]).mean(0)) + 1e-12), -4, 4
-    )
-    guesser = LogisticRegression(C=0.05, fit_intercept=False, max_iter=200).fit(
+    spread = np.sqrt(np.square(differences[practice]).mean(0)) + 1e-12
+    scaled = np.clip(differences / spread, -MOST_SPREADS, MOST_SPREADS)
+    guesser = LogisticRegression(C=INVERSE_PENALTY, fit_intercept=False, max_iter=200).fit(
         np.vstack([scaled[practice], -scaled[practice]]), np.repeat([1, 0], len(practice))
     )
     margins = scaled @ guesser.coef_[0]

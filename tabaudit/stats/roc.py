@@ -4,27 +4,17 @@ Observations of one unit are not independent, so every interval treats units as 
 those of one run (a pair of contexts): given enough runs, the larger of the two variances counts.
 """
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import binom
 
 from tabaudit.arrays import Array
+from tabaudit.results.figures import Estimate
 
-FEWEST_RUNS = 5
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-    @property
-    def interval(self) -> list[float]:
-        return [self.low, self.high]
+# Fewer runs than this give no usable variance between them, and fewer hits none among units.
+FEWEST_RUNS = FEWEST_HITS = 5
+# Two errors are never trusted to cancel by more than this.
+MOST_CORRELATION = 0.9
 
 
 class Roc:
@@ -50,12 +40,13 @@ class Roc:
     def units(self, side: Array) -> int:
         return int(np.count_nonzero(np.bincount(self.unit[side])))
 
-    def found_at(self, fpr: Any) -> Any:
+    def found_at(self, fpr: Array | float) -> Array:
         """A rate exactly at the target counts. Within a tie, the attacker picks at random."""
         left = np.searchsorted(self.fprs, np.multiply(fpr, 1 + 1e-12), side="right") - 1
         right = np.minimum(left + 1, len(self.fprs) - 1)
         part = (fpr - self.fprs[left]) / np.maximum(self.fprs[right] - self.fprs[left], 1e-300)
-        return self.tprs[left] + np.clip(part, 0, 1) * (self.tprs[right] - self.tprs[left])
+        rise = self.tprs[right] - self.tprs[left]
+        return np.asarray(self.tprs[left] + np.clip(part, 0, 1) * rise)
 
     def auc(self, alpha: float = 0.05) -> Estimate:
         """DeLong's variance for clustered data (Obuchowski 1997), in a Wilson interval."""
@@ -67,8 +58,8 @@ class Roc:
         )
         variance = self._variance(influence)
         if min(area, 1 - area) < 1e-12:
-            return _wilson(area, min(self.units(member), self.units(~member)), alpha)
-        return _wilson(area, area * (1 - area) / max(variance, 1e-24), alpha)
+            return wilson(area, min(self.units(member), self.units(~member)), alpha)
+        return wilson(area, area * (1 - area) / max(variance, 1e-24), alpha)
 
     def tpr(self, fpr: float, alpha: float = 0.05) -> Estimate | None:
         """None if too few non-members resolve `fpr`. Allows for the threshold's own noise."""
@@ -80,7 +71,7 @@ class Roc:
         flagged = np.where(
             after <= fpr, 1, np.clip((fpr - before) / (after - before + 1e-300), 0, 1)
         )
-        among_members = _wilson(value, self._effective_size(flagged, self.member), alpha)
+        among_members = wilson(value, self._effective_size(flagged, self.member), alpha)
         size = max(1, round(self._effective_size(flagged, ~self.member)))
         fewest, most = binom.ppf([alpha / 2, 1 - alpha / 2], size, fpr)
         strict, lenient = self.found_at(np.array([fewest, min(most + 1, size)]) / size)
@@ -99,13 +90,11 @@ class Roc:
 
     def _variance(self, influence: Array) -> float:
         variance = np.square(np.bincount(self.unit, influence)).sum()
-        if (
-            self.run is not None
-            and (runs := np.count_nonzero(np.bincount(self.run))) >= FEWEST_RUNS
-        ):
-            variance = max(
-                variance, np.square(np.bincount(self.run, influence)).sum() * runs / (runs - 1)
-            )
+        if self.run is not None:
+            runs = np.count_nonzero(np.bincount(self.run))
+            if runs >= FEWEST_RUNS:
+                between_runs = np.square(np.bincount(self.run, influence)).sum() * runs / (runs - 1)
+                variance = max(variance, between_runs)
         return float(variance)
 
     def _correlation(self, flagged: Array) -> float:
@@ -115,17 +104,18 @@ class Roc:
         spreads = np.sqrt([self._variance(one), self._variance(other)])
         if spreads.min() < 1e-9:
             return 0.0
-        return float(np.clip(1 - self._variance(one / spreads[0] - other / spreads[1]) / 2, 0, 0.9))
+        correlation = 1 - self._variance(one / spreads[0] - other / spreads[1]) / 2
+        return float(np.clip(correlation, 0, MOST_CORRELATION))
 
     def _effective_size(self, flagged: Array, side: Array) -> float:
         rate, count = flagged[side].mean(), side.sum()
         variance = self._variance(side * (flagged - rate) / count)
-        if flagged[side].sum() < 5 or variance < 1e-20:
+        if flagged[side].sum() < FEWEST_HITS or variance < 1e-20:
             return self.units(side)
         return float(min(rate * (1 - rate) / variance, count))
 
 
-def _wilson(rate: float, size: float, alpha: float) -> Estimate:
+def wilson(rate: float, size: float, alpha: float) -> Estimate:
     pull = ndtri(1 - alpha / 2) ** 2 / size
     rate = min(max(rate, 0.0), 1.0)
     centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)

@@ -1,35 +1,36 @@
 """How well a model predicts rows that were not in its context."""
 
 import numpy as np
-from sklearn.metrics import r2_score
+from sklearn.metrics import (
+    accuracy_score,
+    mean_absolute_error,
+    r2_score,
+    recall_score,
+    roc_auc_score,
+)
 
-from tabaudit.arrays import Array, Json
-from tabaudit.stats.roc import Roc
+from tabaudit.arrays import Array
+from tabaudit.results.figures import Utility
+
+# A class that the context lacks has probability 0, and must not swamp the log-loss.
+LEAST_PROBABILITY = 1e-6
 
 
-def classification_utility(probabilities: Array, label: Array) -> Json:
+def classification_utility(probabilities: Array, label: Array) -> Utility:
     """`label` indexes the columns. ROC-AUC is one against the rest, weighted by class size."""
-    right, present = probabilities.argmax(1) == label, np.unique(label)
-    areas = [Roc(probabilities[:, c], label == c).area for c in present if len(present) > 1]
-    truth = probabilities[np.arange(len(label)), label]
-    return {
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(np.mean([right[label == c].mean() for c in present])),
-        "roc_auc": float(np.average(areas, weights=np.bincount(label)[present])) if areas else None,
-        "log_loss": float(-np.log(np.maximum(truth, 1e-6)).mean()),
-    }
+    predicted, present = probabilities.argmax(1), np.unique(label)
+    roc_auc = None
+    if len(present) > 1:
+        is_class = label[:, None] == present
+        roc_auc = roc_auc_score(is_class, probabilities[:, present], average="weighted")
+    of_true_class = probabilities[np.arange(len(label)), label]
+    return Utility(
+        accuracy=accuracy_score(label, predicted),
+        balanced_accuracy=recall_score(label, predicted, labels=present, average="macro"),
+        roc_auc=roc_auc,
+        log_loss=-np.log(np.maximum(of_true_class, LEAST_PROBABILITY)).mean(),
+    )
 
 
-def regression_utility(predictions: Array, y: Array) -> Json:
-    return {"r2": float(r2_score(y, predictions)), "mae": float(np.abs(y - predictions).mean())}
-
-
-def headline(utility: Json) -> tuple[str, float]:
-    """The one figure by which settings are compared."""
-    name = next(name for name in ("roc_auc", "r2", "accuracy") if utility.get(name) is not None)
-    return name, utility[name]
-
-
-def change(before: Json, after: Json) -> Json:
-    """After less before: a loss of accuracy is negative."""
-    return {k: after[k] - before[k] for k in before if None not in (before[k], after.get(k))}
+def regression_utility(predictions: Array, y: Array) -> Utility:
+    return Utility(r2=r2_score(y, predictions), mae=mean_absolute_error(y, predictions))

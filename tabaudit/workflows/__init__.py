@@ -1,1 +1,1 @@
-"""Audit, defend and sweep: where data, models, attacks and defenses meet."""
+"""Audit, defend and sweep: from a request to a result."""

@@ -1,207 +1,96 @@
-"""One audit: plan the contexts, play the game, measure, judge."""
+"""`score` and `check`."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import replace
 
-import joblib
-import numpy as np
-from sklearn.base import is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
-from tabaudit.arrays import Json
-from tabaudit.attacks.evidence import Evidence
-from tabaudit.data.sameness import row_hashes
-from tabaudit.data.splits import REFERENCE_TOSSES, Block, holdout_blocks, rotating_blocks
 from tabaudit.data.table import Table
-from tabaudit.errors import AuditError, without_quoting_data
-from tabaudit.models import identity, nesting
-from tabaudit.models.capture import no_adapter
-from tabaudit.stats.verdict import Limits, levels_up_to
-from tabaudit.workflows import controls
-from tabaudit.workflows.game import Played, play
-from tabaudit.workflows.judging import judge, unlike_references
-from tabaudit.workflows.measuring import epsilon_bound, measure, utility
-from tabaudit.workflows.report import Report, describe_data, envelope
-from tabaudit.workflows.rounds import Rows, Subject
-from tabaudit.workflows.runner import Runner
-
-QUICK_CONTEXT, SMALLEST_CONTEXT = 1000, 10
-GATE_REFERENCE_UNITS = 3000
-MOST_GROUPS_SHOWN = 60
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    gate: bool = False
-    """Audit at the deployed size and at full strength. A holdout implies it."""
-    context_size: int | None = None
-    size_is_deployed: bool = False
-    """`context_size` is that of a context that this run writes."""
-    access: str | None = None
-    limits: Limits = field(default_factory=Limits)
-    lower_limits: dict[str, Limits] = field(default_factory=dict)
-    """Stricter limits for levels below `access`."""
-    fails_at_context: bool = False
-    """A file that can be passed around fails on a clear leak at `context`, whatever `access` is."""
-    seed: int = 0
-    doubts: tuple[str, ...] = ()
-    """Reasons, known beforehand, why this run can't pass."""
-    label: str = "Auditing"
+from tabaudit.defenses import Defense
+from tabaudit.defenses.registry import default_defense, make_defense
+from tabaudit.estimators import Estimator
+from tabaudit.game.subject import Subject
+from tabaudit.gate.findings import Circumstances
+from tabaudit.gate.policy import gate_policy
+from tabaudit.models import nesting
+from tabaudit.results.audit import AuditResult, SizeResult
+from tabaudit.workflows.baseline import changes_since, read_baseline
+from tabaudit.workflows.context_file import Gated, gated_context
+from tabaudit.workflows.outcome import Outcome
+from tabaudit.workflows.planning import context_size, deployed_size
+from tabaudit.workflows.requests import AuditRequest, Inputs
+from tabaudit.workflows.single_audit import Audit
 
 
-def prepare(
-    estimator: Any, fitted: Any = None, release: Rows | None = None
-) -> tuple[Subject, Json]:
-    """The subject of an audit, and its description for the report."""
-    with without_quoting_data("The model can't be loaded or copied"):
-        model = identity.describe(estimator if fitted is None else fitted)
-        key = (
-            identity.fingerprint(estimator),
-            model["weights_sha256"],
-            release and joblib.hash(row_hashes(*release)),
-        )
-    return Subject(estimator, str(key), fitted, release), model
+def run_audit(inputs: Inputs, request: AuditRequest) -> Outcome[AuditResult]:
+    """The outcome for the largest context size, with the figures for all."""
+    earlier = read_baseline(request.baseline) if request.baseline else None
+    gated, runner = _what_to_audit(inputs, request), request.runner(inputs)
+    sizes: list[int | None] = [*sorted(set(request.context_sizes), reverse=True)]
+    audits = [_audit_at(size, gated, inputs, request) for size in sizes or [None]]
+    largest, *smaller = (audit.run(runner) for audit in audits)
+    result = largest.result
+    if smaller:
+        by_size = [_size_result(outcome.result) for outcome in (*reversed(smaller), largest)]
+        result = result.changed(by_context_size=by_size)
+    if earlier:
+        result = result.changed(baseline=changes_since(earlier, result))
+    return replace(largest, result=result)
 
 
-def deployed_size(table: Table) -> int:
-    return int((~table.held_out).sum()) if table.held_out.any() else len(table) - len(table) // 5
+def _what_to_audit(inputs: Inputs, request: AuditRequest) -> Gated:
+    defense: Defense | None = None
+    if request.defense or request.settings:
+        name = request.defense or default_defense()
+        defense = make_defense(name, inputs.model, request.settings)
+    if request.context is not None:
+        return gated_context(inputs, request.context, defense)
+    table = inputs.table.sample(request.rows, request.seed)
+    if defense is not None:
+        return Gated(Subject.of(defense), table)
+    as_it_is = table.held_out.any() and _is_fitted(inputs.model)
+    return Gated(Subject.of(inputs.model, inputs.model if as_it_is else None), table)
 
 
-def context_size(table: Table, settings: Settings) -> int:
-    size = settings.context_size
-    if table.held_out.any():
-        if size not in (None, deployed_size(table)):
-            raise AuditError(
-                "With a holdout, the context is the whole of the data. Leave out --context-size."
-            )
-        return deployed_size(table)
-    if size is None:
-        return deployed_size(table) if settings.gate else min(QUICK_CONTEXT, len(table) // 2)
-    most = len(table) if settings.size_is_deployed else len(table) - len(table) // 10
-    if not SMALLEST_CONTEXT <= size <= most:
-        raise AuditError(
-            f"--context-size must be from {SMALLEST_CONTEXT} to {most:,} for this table, since "
-            "some "
-            "rows must stay outside. To put all of them in, give a --holdout."
-        )
-    return size
-
-
-def validate(subject: Subject, table: Table, settings: Settings) -> tuple[int, str]:
-    """The context size and access level, or an error before any long work."""
-    size, inner = context_size(table, settings), nesting.core(subject.estimator)
-    access = settings.access or ("attention" if subject.shows_attention else "probabilities")
-    if levels_up_to(access)[-1] not in subject.levels:
-        raise AuditError(no_adapter(inner))
-    if is_regressor(inner) != (table.task == "regression"):
-        raise AuditError(
-            f"The task is {table.task}, which a {type(inner).__name__} does not do. Check --task."
-        )
-    if nesting.is_frozen(subject.estimator):
-        raise AuditError(
-            "A FrozenEstimator ignores the rows that it is given, so no audit can tell members "
-            "from "
-            "others. Pass the fitted model itself, with its rows and a holdout."
-        )
-    classes = 0 if table.classes is None else len(table.classes)
-    rows = 0 if subject.rows_differ else size
-    identity.require_capacity(subject.estimator, rows, table.X.shape[1], classes)
-    return size, access
-
-
-def plan(table: Table, size: int, full: bool, seed: int) -> list[Block]:
-    rng, units = np.random.default_rng([seed, 0]), GATE_REFERENCE_UNITS if full else 1
-    return (
-        holdout_blocks(table, units, rng)
-        if table.held_out.any()
-        else rotating_blocks(table, size, units, rng)
+def _audit_at(wanted: int | None, gated: Gated, inputs: Inputs, request: AuditRequest) -> Audit:
+    subject, table = gated.subject, gated.table
+    size = context_size(table, wanted, request.gate)
+    full = request.gate or bool(table.held_out.any())
+    # Unless the user says where a context file goes, it may go anywhere.
+    may_travel = request.context is not None and request.access is None
+    return Audit(
+        subject=subject,
+        table=table,
+        size=size,
+        policy=gate_policy(request.access or subject.default_access, request.limits, may_travel),
+        seed=request.seed,
+        circumstances=Circumstances(
+            model_named=inputs.model_named,
+            full_strength=full,
+            other_context_size=size if full and size != deployed_size(table) else None,
+            sampled=is_sample(table),
+            hidden_model=request.access is None and nesting.hides_attention(subject.estimator),
+            doubts_about_input=gated.doubts,
+        ),
     )
 
 
-def run_audit(
-    subject: Subject,
-    model: Json,
-    table: Table,
-    settings: Settings,
-    runner: Runner,
-    blocks: list[Block] | None = None,
-) -> Report:
-    size, access = validate(subject, table, settings)
-    one_target = bool(table.held_out.any())
-    full = settings.gate or one_target
-    blocks = blocks or plan(table, size, full, settings.seed)
-    every_round = not one_target and all(block.has_references for block in blocks)
-    played = play(
-        subject,
-        table,
-        blocks,
-        size,
-        settings.seed,
-        runner,
-        score_references=every_round,
-        label=settings.label,
-    )
-    evidence, defense = played.evidence, identity.defense_of(subject.estimator)
-    measured, rows = measure(evidence, subject.levels, access, settings.limits)
-    summary: Json = envelope("audit", model, describe_data(table), settings.seed) | {
-        "context_size": size,
-        "defense": defense and defense | played.achieved,
-        "access": access,
-        "limits": asdict(settings.limits),
-        "plan": _describe_plan(played),
-        "utility": utility(played),
-        "controls": _controls(evidence, access, size),
-        "epsilon": epsilon_bound(evidence, access, defense),
-        "notes": list(table.notes),
-        **measured,
-    }
-    if "epsilon" in (defense or {}):
-        summary["notes"].append("Only the context is private. This report's own figures are not.")
-    doubts = [*settings.doubts, *_unearned(subject, table, settings, size, full)]
-    limits = {**settings.lower_limits, access: settings.limits}
-    summary |= judge(summary, limits, doubts, settings.fails_at_context)
-    if summary["verdict"] == "pass" and subject.fitted is not None:
-        summary |= judge(summary, limits, unlike_references(evidence, access, settings.limits))
-    summary["groups"] = summary["groups"][:MOST_GROUPS_SHOWN]
-    return Report(summary, rows)
+def is_sample(table: Table) -> bool:
+    return "not_sampled" in table.left_out
 
 
-def _unearned(
-    subject: Subject, table: Table, settings: Settings, size: int, full: bool
-) -> list[str]:
-    doubts = []
-    if not full:
-        doubts.append(
-            "This is a quick audit, which can fail a model but not pass it. Run the gate, `check`."
-        )
-    elif size != deployed_size(table) and not settings.size_is_deployed:
-        doubts.append(
-            f"The audited context of {size:,} rows is not the file's. To gate a context of that "
-            "size, give its rows as --data and the others as --holdout."
-        )
-    if "not_sampled" in table.left_out:
-        doubts.append("Only a sample of the rows was audited. Leave out --rows.")
-    if settings.access is None and nesting.hides_attention(subject.estimator):
-        doubts.append("The model holds an in-context model whose attention could not be read.")
-    return doubts
+def _is_fitted(model: Estimator) -> bool:
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
 
 
-def _describe_plan(played: Played) -> Json:
-    evidence = played.evidence
-    sample = np.unique(evidence.with_references.row)
-    return {
-        "fits": len(played.context_rows),
-        "context_rows": [min(played.context_rows), max(played.context_rows)],
-        "rows_with_references": len(sample),
-        "references_for_each_row": 2 * REFERENCE_TOSSES,
-        "counts": "rows" if evidence.table.person is None else "people",
-    }
-
-
-def _controls(evidence: Evidence, access: str, size: int) -> Json:
-    checks = {
-        "no_members": controls.no_members(evidence, access),
-        "planted_leak": controls.planted_leak(evidence, size),
-    }
-    return checks | (
-        {"same_population": controls.same_population(evidence)} if evidence.one_target else {}
+def _size_result(audit: AuditResult) -> SizeResult:
+    return SizeResult(
+        context_size=audit.context_size,
+        strongest=audit.strongest,
+        utility=audit.utility,
+        verdict=audit.verdict,
     )

@@ -1,162 +1,134 @@
-"""Make a defended context, and audit before and after."""
+"""`defend`: make a defended context, and audit before and after."""
 
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Json
-from tabaudit.data.splits import Block, reserve
 from tabaudit.data.table import Table
 from tabaudit.data.writing import require_writable_context
-from tabaudit.defenses import Defense, KAnonymousContext, PrivateContext, make_defense
+from tabaudit.defenses import Defense
+from tabaudit.defenses.base import defenses_in
+from tabaudit.defenses.description import Settings
+from tabaudit.defenses.registry import default_defense, make_defense
 from tabaudit.errors import AuditError, without_quoting_data
+from tabaudit.execution.runner import Runner
+from tabaudit.game.splits import Block, reserve
+from tabaudit.game.subject import Subject
+from tabaudit.gate.findings import Circumstances
+from tabaudit.gate.policy import Policy, defend_policy
 from tabaudit.models import nesting
-from tabaudit.stats.utility import change
-from tabaudit.stats.verdict import Limits, levels_up_to
-from tabaudit.workflows.audit import Settings, plan, prepare, run_audit, validate
-from tabaudit.workflows.report import Report, describe_data, envelope
-from tabaudit.workflows.rounds import Subject
-from tabaudit.workflows.runner import Runner
-from tabaudit.workflows.search import Search, defended
+from tabaudit.results.audit import AuditResult
+from tabaudit.results.defend import DefendResult
+from tabaudit.workflows import context_file
+from tabaudit.workflows.audit import is_sample
+from tabaudit.workflows.outcome import Outcome, envelope
+from tabaudit.workflows.requests import DefendRequest, Inputs
+from tabaudit.workflows.search import Search
+from tabaudit.workflows.single_audit import Audit
 
 RESERVED_SHARE = 0.2
-# A written file can be passed around, so the model built on it is held to more than the gate asks.
-MODEL_LIMITS = Limits(max_auc=0.55, max_tpr=0.03)
+# The search gets other splits than the audit that judges its choice.
+SEARCH_SEED_OFFSET = 1_000_003
 
 
-@dataclass(frozen=True)
-class Wish:
-    defense: str = KAnonymousContext.name
-    fixed: Json = field(default_factory=dict)
-    """Settings of the defense that the search must leave as they are."""
-    access: str | None = None
-    limits: Json = field(default_factory=dict)
-    """Fields of Limits that replace the defaults at every level."""
-    seed: int = 0
-    output: Path | None = None
-    """Where the context will go, so that a file that can't be written is refused early."""
+def run_defend(inputs: Inputs, request: DefendRequest) -> Outcome[DefendResult]:
+    """On a pass, the context is also written to `request.output`."""
+    name, runner = request.defense or default_defense(), request.runner(inputs)
+    wanted = make_defense(name, inputs.model, request.settings)
+    table = _prepared(inputs.table, wanted, request)
+    members, undefended = table.members(), Subject.of(inputs.model)
+    usual_access = "context" if wanted.replaces_every_row() else undefended.default_access
+    audit = Audit(
+        subject=Subject.of(wanted),
+        table=replace(table, held_out=np.zeros(len(table), bool)),
+        size=len(members),
+        policy=defend_policy(request.access or usual_access, request.limits),
+        seed=request.seed,
+        circumstances=Circumstances(sampled=is_sample(table)),
+    )
+    blocks = audit.blocks()
+    before = _audit_before(audit, undefended, runner, blocks)
+    search = Search(
+        undefended, name, members, audit.policy, request.seed + SEARCH_SEED_OFFSET, runner
+    )
+    defense = make_defense(name, inputs.model, search.best(request.settings))
+    after = replace(audit, subject=Subject.of(defense)).run(runner, "Auditing after", blocks)
+    described, context = after.result.defense, None
+    assert described is not None
+    if after.result.verdict == "pass" and defense.changes_rows:
+        rows, achieved = _draw(defense, members)
+        described = described.with_details(achieved)
+        context = context_file.with_manifest(rows, inputs, members, defense, undefended.info)
+        if request.output:
+            context_file.write(context, request.output)
+    result = DefendResult(
+        kind="defend",
+        **envelope(undefended.info, table, request.seed),
+        defense=described,
+        context_size=len(members),
+        before=before,
+        after=after.result,
+        utility_change=after.result.utility.change_since(before.utility),
+        search=tuple(search.tried),
+        verdict=after.result.verdict,
+    )
+    return Outcome(result, after.rows, context)
 
 
-@dataclass(frozen=True)
-class Defended:
-    report: Report
-    table: Table
-    """With the rows that did not go into the context marked as held out."""
+def _prepared(table: Table, defense: Defense, request: DefendRequest) -> Table:
+    """The rows and columns that may be used, with some rows reserved for the gate."""
+    rows = request.rows
+    if request.context_size:
+        has_holdout = table.held_out.any()
+        rows = request.context_size + (0 if has_holdout else request.context_size // 4)
+    table = _without_identifiers(table.sample(rows, request.seed))
+    if request.output:
+        if not defense.changes_rows:
+            raise AuditError(
+                f"The defense {defense.name!r} changes no rows, so there is no safer file to "
+                "write. Leave out --output."
+            )
+        require_writable_context(table.X.assign(**{table.target: table.y}), request.output)
+    if table.held_out.any():
+        return table
+    rng = np.random.default_rng([request.seed, 3])
+    return table.holding_out(reserve(table, RESERVED_SHARE, rng))
 
 
 def _without_identifiers(table: Table) -> Table:
     names = table.identifiers
+    if not names:
+        return table
     if len(names) == table.X.shape[1]:
         raise AuditError("Every column looks like an identifier, so there is nothing to write.")
     notes = [note for note in table.notes if "identifiers" not in note]
-    notes += [f"These columns look like identifiers and are left out: {names}."] * bool(names)
+    notes.append(f"These columns look like identifiers and are left out: {names}.")
     return replace(table, X=table.X.drop(columns=names), notes=tuple(notes))
 
 
-def run_defend(model: Any, table: Table, wish: Wish, runner: Runner) -> Defended:
-    fixed = {name: value for name, value in wish.fixed.items() if value is not None}
-    defense = make_defense(wish.defense, model, fixed)
-    table = _prepared(table, defense, wish)
-    members, pool = table.members(), replace(table, held_out=np.zeros(len(table), bool))
-    undefended, described = prepare(model)
-    all_rows_change = defense.changes_rows and fixed.get("share", 1) == 1
-    access = wish.access or ("context" if all_rows_change else undefended.levels[:2][-1])
-    limits = limits_by_level(wish.limits, access)
-    settings = Settings(
-        gate=True,
-        context_size=len(members),
-        size_is_deployed=True,
-        access=access,
-        limits=limits[access],
-        lower_limits=limits,
-        seed=wish.seed,
-    )
-    validate(prepare(defense)[0], pool, settings)
-    blocks = plan(pool, len(members), True, wish.seed)
-    before = _audit_before(undefended, described, pool, settings, runner, blocks)
-    search = Search(model, members, limits, access, wish.seed + 1_000_003, runner)
-    if isinstance(defense, KAnonymousContext):
-        defense = defended(model, wish.defense, search.best(fixed))
-    after = run_audit(
-        *prepare(defense), pool, replace(settings, label="Auditing after"), runner, blocks
-    )
-    writes = after.verdict == "pass" and defense.changes_rows
-    context, achieved = _context(defense, members) if writes else (None, {})
-    if context is not None and members.classes is not None:
-        after = _with_lost_classes(after, context[members.target].nunique(), len(members.classes))
-        context = context if after.verdict == "pass" else None
-    summary = envelope("defend", described, describe_data(table), wish.seed) | {
-        "defense": after.summary["defense"] | achieved,
-        "context_size": len(members),
-        "before": before.summary,
-        "after": after.summary,
-        "utility_change": change(before.summary["utility"], after.summary["utility"]),
-        "search": search.tried,
-        "verdict": after.verdict,
-    }
-    return Defended(Report(summary, after.rows, context), table)
-
-
-def _prepared(table: Table, defense: Defense, wish: Wish) -> Table:
-    """The columns that may be written, and rows reserved for the gate."""
-    # Which columns look like identifiers is a fact about the data, which no budget paid for.
-    table = table if isinstance(defense, PrivateContext) else _without_identifiers(table)
-    if wish.output:
-        if not defense.changes_rows:
-            raise AuditError(
-                f"The defense {wish.defense!r} changes no rows, so there is no safer file to "
-                "write. Leave out --output."
-            )
-        require_writable_context(table.X.assign(**{table.target: table.y}), wish.output)
-    if table.held_out.any():
-        return table
-    return table.holding_out(reserve(table, RESERVED_SHARE, np.random.default_rng([wish.seed, 3])))
-
-
-def limits_by_level(wanted: Json, access: str) -> dict[str, Limits]:
-    given = {name: value for name, value in wanted.items() if value is not None}
-    return {
-        level: replace(Limits() if level == "context" else MODEL_LIMITS, **given)
-        for level in levels_up_to(access)
-    }
-
-
 def _audit_before(
-    subject: Subject,
-    model: Json,
-    pool: Table,
-    settings: Settings,
-    runner: Runner,
-    blocks: list[Block],
-) -> Report:
+    after: Audit, undefended: Subject, runner: Runner, blocks: list[Block]
+) -> AuditResult:
     """Undefended, one block of references shows the leak well enough."""
-    access = settings.access if settings.access in subject.levels else None
-    quick = replace(settings, gate=False, access=access, label="Auditing before")
-    fewer = [blocks[0], *(block.target_only() for block in blocks[1:])]
-    return run_audit(subject, model, pool, quick, runner, fewer)
-
-
-def _with_lost_classes(audit: Report, kept: int, given: int) -> Report:
-    """A context of one class leaks nothing and predicts nothing."""
-    if kept == given:
-        return audit
-    lost = (
-        f"The context keeps {kept} of the {given} classes; the others have too few rows for these "
-        "settings, and can never be predicted."
+    access = after.policy.access
+    if access not in undefended.levels:
+        access = undefended.default_access
+    before = replace(
+        after,
+        subject=undefended,
+        policy=Policy(access, {**after.policy.limits_by_level, access: after.policy.limits}),
+        circumstances=replace(after.circumstances, full_strength=False),
     )
-    if kept > 1:
-        return replace(audit, summary=audit.summary | {"notes": [*audit.summary["notes"], lost]})
-    return replace(audit, summary=audit.summary | {"verdict": "fail", "reasons": [lost]})
+    fewer = [blocks[0], *(block.target_only() for block in blocks[1:])]
+    return before.run(runner, "Auditing before", fewer).result
 
 
-def _context(defense: Any, members: Table) -> tuple[pd.DataFrame, Json]:
-    """Drawn with fresh randomness: a seed that others know would let them replay it."""
+def _draw(defense: Defense, members: Table) -> tuple[pd.DataFrame, Settings]:
+    """With fresh randomness: a seed that others know would let them replay it."""
     with without_quoting_data("The model failed on the defended context"):
-        fitted = nesting.fit(defense, members.X, members.y, members.person)
+        fitted = defenses_in(nesting.fit(defense, members.X, members.y, members.person))[0]
     X, y = fitted.context_
+    rows = pd.concat([X, pd.Series(y, name=members.target)], axis=1)
     constant = [str(name) for name in X if X[name].nunique(dropna=False) == 1]
-    context = pd.concat([X, pd.Series(y, name=members.target)], axis=1)
-    return context, fitted.achieved() | {"constant_columns": constant}
+    return rows, {**fitted.achieved(), "constant_columns": [*constant]}

@@ -1,107 +1,165 @@
-"""Utility against leakage over a grid of defenses, all on the same splits."""
+"""`sweep`: utility against leakage over a grid of defenses, all on the same splits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import product
-from typing import Any
 
 import joblib
 
-from tabaudit import __version__
-from tabaudit.arrays import Json
-from tabaudit.data.table import Table
-from tabaudit.defenses import KAnonymousContext
-from tabaudit.defenses.registry import settings_of
+from tabaudit.access import Access
+from tabaudit.defenses.description import Settings, Situation
+from tabaudit.defenses.registry import DEFENSES, defense_named, make_defense, settings_of
 from tabaudit.errors import AuditError
-from tabaudit.workflows.audit import Settings, prepare, run_audit, validate
-from tabaudit.workflows.choosing import pareto, recommended
-from tabaudit.workflows.report import Report, describe_data, envelope
-from tabaudit.workflows.runner import Runner
-from tabaudit.workflows.search import defended
+from tabaudit.execution.runner import Runner
+from tabaudit.game.subject import Subject
+from tabaudit.gate.findings import Circumstances
+from tabaudit.gate.outlook import standing
+from tabaudit.gate.policy import WantedLimits, defend_policy, gate_policy
+from tabaudit.results.audit import AuditResult
+from tabaudit.results.sweep import (
+    UNDEFENDED,
+    NamedSetting,
+    Recommendation,
+    SweepResult,
+    SweptSetting,
+)
+from tabaudit.version import __version__
+from tabaudit.workflows.audit import is_sample
+from tabaudit.workflows.outcome import Outcome, envelope
+from tabaudit.workflows.planning import context_size, situation
+from tabaudit.workflows.requests import Inputs, SweepRequest
+from tabaudit.workflows.single_audit import Audit
 
-NONE = "undefended"
-ATTENTION_DEFENSES = ("keys", "gated-keys", "dropout")
-DEFAULT_GRID: dict[str, dict[str, Sequence[Any]]] = {
-    "k-anonymous": {"k": (5, 20), "share": (0.5, 1.0)},
-    "keys": {"k": (5, 20)},
-    "private": {"epsilon": (1.0, 4.0)},
-}
-KEPT = ("defense", "utility", "strongest", "verdict", "reasons")
+
+def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
+    table, undefended = inputs.table.sample(request.rows, request.seed), Subject.of(inputs.model)
+    policy = gate_policy(request.access or undefended.default_access, request.limits)
+    size = context_size(table, request.context_size, gate=False)
+    has_holdout = bool(table.held_out.any())
+    circumstances = Circumstances(full_strength=has_holdout, sampled=is_sample(table))
+    named, jobs = [], {}
+    for name, settings in _grid(request, situation(undefended, table, policy.access)):
+        subject = undefended
+        if name != UNDEFENDED:
+            subject = Subject.of(make_defense(name, inputs.model, settings))
+        if policy.access not in subject.levels:
+            continue
+        audit = Audit(
+            subject=subject,
+            table=table,
+            size=size,
+            policy=policy,
+            seed=request.seed,
+            circumstances=circumstances,
+        )
+        key = joblib.hash(
+            (__version__, subject.key, table.digest, table.by, size, policy, audit.seed)
+        )
+        named.append(_named(name, settings))
+        jobs[key] = partial(_audit_as_json, audit, named[-1].label)
+    if not jobs:
+        raise AuditError(
+            f"None of these settings can be attacked at {policy.access} access with this model. "
+            "Choose another --access or --defense."
+        )
+    done = request.runner(inputs).run_audits("Settings", jobs)
+    swept = _compared(named, [AuditResult.model_validate_json(text) for text in done])
+    result = SweepResult(
+        kind="sweep",
+        **envelope(undefended.info, table, request.seed),
+        context_size=size,
+        access=policy.access,
+        limits=policy.limits,
+        settings=swept,
+        recommended=recommended(swept, policy.access, request.limits),
+        notes=table.notes,
+    )
+    return Outcome(result)
 
 
-def grid(
-    defenses: Sequence[str], values: dict[str, Sequence[Any]], table: Table, attention: bool
-) -> list[tuple[str, Json]]:
-    names = list(defenses) or [
-        "k-anonymous",
-        *ATTENTION_DEFENSES * attention,
-        *["hamp"] * (table.task == "classification"),
-        "rounding",
-        *["private"] * bool(values.get("epsilon")),
-    ]
-    known = {setting for name in names if name != NONE for setting in settings_of(name)}
-    if unused := sorted(set(values) - known):
+def recommended(
+    swept: Sequence[SweptSetting], access: Access, wanted: WantedLimits
+) -> Recommendation:
+    """The most useful setting that surely keeps the limits, or seems to; else the least leaky."""
+
+    def standing_of(setting: SweptSetting) -> str:
+        # `defend` applies what changes rows, and has limits of its own.
+        policy_of = defend_policy if _changes_rows(setting) else gate_policy
+        return standing(
+            setting.verdict, setting.strongest[access], policy_of(access, wanted).limits
+        )
+
+    within = [setting for setting in swept if standing_of(setting) == "surely within"]
+    within = within or [setting for setting in swept if standing_of(setting) == "seems within"]
+    if within:
+        best = max(within, key=lambda setting: setting.utility.headline[1])
+    else:
+        best = min(swept, key=lambda setting: setting.strongest[access].auc)
+    return Recommendation(
+        label=best.label,
+        name=best.name,
+        settings=best.settings,
+        within_limits=bool(within),
+        changes_rows=_changes_rows(best),
+    )
+
+
+def _grid(request: SweepRequest, known: Situation) -> list[tuple[str, Settings]]:
+    values = {name: tried for name, tried in request.values.items() if tried}
+    names = [name for name in request.defenses if name != UNDEFENDED]
+    if not request.defenses:
+        names = [name for name, kind in DEFENSES.items() if kind.in_default_sweep(known, values)]
+    unused = sorted(set(values) - {setting for name in names for setting in settings_of(name)})
+    if unused:
         raise AuditError(f"None of these defenses has the setting --{unused[0]}.")
-    points: list[tuple[str, Json]] = [(NONE, {})]
-    for name in dict.fromkeys(name for name in names if name != NONE):
-        axes = DEFAULT_GRID.get(name, {}) | {
-            k: v for k, v in values.items() if v and k in settings_of(name)
-        }
-        points += [(name, dict(zip(axes, point, strict=True))) for point in product(*axes.values())]
-        if name == KAnonymousContext.name and not any(values.values()):
-            points += [(name, {"k": 10, "redraw": size, "columns": 16}) for size in (50, 250)]
-    return [point for index, point in enumerate(points) if point not in points[:index]]
+    points: list[tuple[str, Settings]] = [(UNDEFENDED, {})]
+    for name in names:
+        own = {setting: tried for setting, tried in values.items() if setting in settings_of(name)}
+        for settings in defense_named(name).sweep_points(own):
+            if (name, settings) not in points:
+                points.append((name, settings))
+    return points
 
 
-def label(name: str, settings: Json) -> str:
-    return " ".join(
-        [name, *(f"{key}={value}" for key, value in settings.items() if key != "schema")]
+def _named(name: str, settings: Settings) -> NamedSetting:
+    """A setting that is a whole JSON object may hold cell values, so it is not shown."""
+    shown = {key: value for key, value in settings.items() if not isinstance(value, dict)}
+    label = " ".join([name, *(f"{key}={value}" for key, value in shown.items())])
+    return NamedSetting(label=label, name=name, settings=shown)
+
+
+def _audit_as_json(audit: Audit, label: str, runner: Runner) -> str:
+    return audit.run(runner, label).result.model_dump_json(exclude_unset=True)
+
+
+def _compared(
+    named: Sequence[NamedSetting], audits: Sequence[AuditResult]
+) -> tuple[SweptSetting, ...]:
+    front = _pareto_front(audits)
+    return tuple(
+        SweptSetting(
+            **dict(setting),
+            defense=audit.defense,
+            utility=audit.utility,
+            strongest=audit.strongest,
+            verdict=audit.verdict,
+            reasons=audit.reasons,
+            pareto=number in front,
+        )
+        for number, (setting, audit) in enumerate(zip(named, audits, strict=True))
     )
 
 
-def run_sweep(
-    model: Any,
-    table: Table,
-    defenses: Sequence[str],
-    values: dict[str, Sequence[Any]],
-    settings: Settings,
-    runner: Runner,
-) -> Report:
-    plain, described = prepare(model)
-    size, access = validate(
-        plain,
-        table,
-        replace(settings, access=settings.access if settings.access != "context" else None),
-    )
-    settings = replace(settings, access=settings.access or access)
-    points = grid(defenses, values, table, plain.shows_attention)
-    subjects = [plain] + [prepare(defended(model, *point))[0] for point in points[1:]]
-    named, audits = {}, {}
-    for number, ((name, chosen), subject) in enumerate(zip(points, subjects, strict=True)):
-        if settings.access in subject.levels:
-            step = replace(settings, label=f"Setting {number + 1} of {len(points)}")
-            key = joblib.hash((__version__, subject.key, table.digest, table.by, settings))
-            audits[key] = partial(_figures, subject, described, table, step)
-            shown = {k: v for k, v in chosen.items() if k != "schema"}
-            named[key] = {"label": label(name, chosen), "name": name, "settings": shown}
-    found = runner.run_audits("Settings", audits)
-    results = [point | figures for point, figures in zip(named.values(), found, strict=True)]
-    assert settings.access is not None
-    front = pareto(results, settings.access)
-    return Report(
-        envelope("sweep", described, describe_data(table), settings.seed)
-        | {
-            "context_size": size,
-            "access": settings.access,
-            "limits": vars(settings.limits),
-            "settings": [result | {"pareto": result in front} for result in results],
-            "recommended": recommended(results, settings.access, settings.limits),
-            "notes": list(table.notes),
-        }
-    )
+def _pareto_front(audits: Sequence[AuditResult]) -> set[int]:
+    """The numbers of the audits that no other beats on both utility and leakage."""
+    utility = [audit.utility.headline[1] for audit in audits]
+    safest_first = sorted(range(len(audits)), key=lambda n: (audits[n].leak.auc, -utility[n]))
+    front, best = set(), float("-inf")
+    for number in safest_first:
+        if utility[number] > best:
+            front.add(number)
+            best = utility[number]
+    return front
 
 
-def _figures(subject: Any, model: Json, table: Table, settings: Settings, runner: Runner) -> Json:
-    summary = run_audit(subject, model, table, settings, runner).summary
-    return {key: summary[key] for key in KEPT}
+def _changes_rows(setting: NamedSetting) -> bool:
+    return setting.name in DEFENSES and DEFENSES[setting.name].changes_rows

@@ -1,0 +1,1 @@
+"""Jobs: where they run, how they resume, and their progress."""

@@ -1,0 +1,77 @@
+"""Runs independent jobs, shows their progress, and keeps the finished ones."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from tabaudit.execution.progress import progress
+from tabaudit.execution.shelf import Arrays, Shelf
+from tabaudit.execution.workers import Workers
+
+__all__ = ["Arrays", "Runner"]
+
+Task = TypeVar("Task")
+Audit = Callable[["Runner"], str]
+"""A whole audit, which returns its figures as JSON."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    workers: Workers = field(default_factory=Workers)
+    shelf: Shelf | None = None
+    quiet: bool = False
+
+    def run(
+        self,
+        label: str,
+        key: str,
+        work: Callable[[Task], Arrays],
+        tasks: Sequence[Callable[[], Task]],
+    ) -> list[Arrays]:
+        """`work(task())` for each task. Arguments are built late, so that few exist at once."""
+        named = {f"{key}/{number}": task for number, task in enumerate(tasks)}
+        return self._run_named(label, work, named)
+
+    def run_audits(self, label: str, audits: Mapping[str, Audit]) -> list[str]:
+        """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
+        if 1 < self.workers.count() <= len(audits):
+            for_audits, for_fits = self, Runner(quiet=True)
+        else:
+            for_audits, for_fits = replace(self, workers=Workers(), quiet=True), self
+        tasks = {
+            f"{key}/figures": partial(_AuditJob, audit, for_fits) for key, audit in audits.items()
+        }
+        return [str(done["json"]) for done in for_audits._run_named(label, _AuditJob.run, tasks)]
+
+    def _run_named(
+        self, label: str, work: Callable[[Task], Arrays], tasks: Mapping[str, Callable[[], Task]]
+    ) -> list[Arrays]:
+        results = self._kept(tasks)
+        waiting = [name for name in tasks if name not in results]
+        finished = self.workers.map(work, (tasks[name]() for name in waiting))
+        with progress(label, len(tasks), len(results), self.quiet) as advance, closing(finished):
+            for name, result in zip(waiting, finished, strict=True):
+                results[name] = result
+                if self.shelf:
+                    self.shelf.store(name, result)
+                advance()
+        return [results[name] for name in tasks]
+
+    def _kept(self, tasks: Mapping[str, Callable[[], Task]]) -> dict[str, Arrays]:
+        if self.shelf is None:
+            return {}
+        loaded = {name: self.shelf.load(name) for name in tasks}
+        return {name: result for name, result in loaded.items() if result}
+
+
+@dataclass(frozen=True)
+class _AuditJob:
+    audit: Audit
+    runner: Runner
+
+    def run(self) -> Arrays:
+        return {"json": np.array(self.audit(self.runner))}

@@ -1,0 +1,1 @@
+"""The one judge: named rules over findings and a policy."""

@@ -1,0 +1,45 @@
+"""Rules on the audit itself: a pass is earned."""
+
+from collections.abc import Iterator
+
+from tabaudit.gate.findings import Findings
+from tabaudit.gate.objections import Doubt, Objection
+from tabaudit.gate.policy import Policy
+
+
+def controls_held(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    for control in findings.controls.values():
+        if not control.held:
+            yield Doubt(f"A control did not hold (AUC {control.auc:.3f}). {control.meaning}")
+
+
+def named_model(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    if not findings.circumstances.model_named:
+        yield Doubt("No model was named. Name the one that you will deploy with --model.")
+
+
+def clear_input(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    yield from map(Doubt, findings.circumstances.doubts_about_input)
+
+
+def full_strength(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    if not findings.circumstances.full_strength:
+        yield Doubt(
+            "This is a quick audit, which can fail a model but not pass it. Run the gate, `check`."
+        )
+
+
+def deployed_context(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    size = findings.circumstances.other_context_size
+    if size is not None:
+        yield Doubt(
+            f"The audited context of {size:,} rows is not the file's. To gate a context of that "
+            "size, give its rows as --data and the others as --holdout."
+        )
+    if findings.circumstances.sampled:
+        yield Doubt("Only a sample of the rows was audited. Leave out --rows.")
+
+
+def no_hidden_model(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    if findings.circumstances.hidden_model:
+        yield Doubt("The model holds an in-context model whose attention could not be read.")

@@ -1,0 +1,94 @@
+"""From findings and a policy to a verdict. Nothing else decides one."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tabaudit.gate import audit_rules, context_rules, leak_rules
+from tabaudit.gate.findings import Findings
+from tabaudit.gate.objections import Doubt, Failure, Objection
+from tabaudit.gate.policy import Policy
+from tabaudit.results.base import Verdict
+from tabaudit.results.figures import Leak
+from tabaudit.results.limits import Limits
+
+Rule = Callable[[Findings, Policy], Iterator[Objection]]
+
+# These compare members with others, so they mean little if the two come from different populations.
+COMPARING_RULES: tuple[Rule, ...] = (
+    leak_rules.auc_limit,
+    leak_rules.found_limit,
+    leak_rules.rare_alarm_limit,
+    leak_rules.travelling_file,
+    leak_rules.group_limits,
+    leak_rules.claimed_epsilon,
+)
+OTHER_RULES: tuple[Rule, ...] = (
+    context_rules.real_rows,
+    context_rules.several_classes,
+    context_rules.least_accuracy,
+    audit_rules.controls_held,
+    audit_rules.named_model,
+    audit_rules.clear_input,
+    audit_rules.full_strength,
+    audit_rules.deployed_context,
+    audit_rules.no_hidden_model,
+    leak_rules.fresh_fits,
+)
+RULES = COMPARING_RULES + OTHER_RULES
+MOST_USEFUL_ROWS = 10**7
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Verdict
+    reasons: tuple[str, ...] = ()
+    rows_needed: int | None = None
+
+
+def judge(findings: Findings, policy: Policy) -> Ruling:
+    """Any failure fails. Otherwise any doubt makes the audit inconclusive."""
+    comparing = _objections(COMPARING_RULES, findings, policy)
+    other = _objections(OTHER_RULES, findings, policy)
+    population = findings.controls.get("same_population")
+    if population is None or population.held:
+        return _ruling([*comparing, *other], findings.rows)
+    # The attacks may be telling the two files apart, not members from others.
+    perhaps = [
+        Doubt(f"If the files were alike: {objection.reason}")
+        for objection in comparing
+        if isinstance(objection, Failure)
+    ]
+    return _ruling([*other, *perhaps], findings.rows)
+
+
+def judge_tuning(leak: Leak) -> Verdict:
+    """Tuned weights should show nothing of their rows, so any sure leak fails them."""
+    if leak.area.low > 0.5:
+        return "fail"
+    return "inconclusive" if leak.area.high > Limits().max_auc else "pass"
+
+
+def _objections(rules: Iterable[Rule], findings: Findings, policy: Policy) -> list[Objection]:
+    return [objection for rule in rules for objection in rule(findings, policy)]
+
+
+def _ruling(objections: Sequence[Objection], rows: int) -> Ruling:
+    failures = [objection for objection in objections if isinstance(objection, Failure)]
+    doubts = [objection for objection in objections if isinstance(objection, Doubt)]
+    if failures:
+        return Ruling("fail", tuple(failure.reason for failure in failures))
+    if doubts:
+        growth = max(doubt.growth for doubt in doubts)
+        reasons = tuple(doubt.reason for doubt in doubts)
+        return Ruling("inconclusive", reasons, _rows_needed(rows, growth))
+    return Ruling("pass")
+
+
+def _rows_needed(rows: int, growth: float) -> int | None:
+    """Rounded up to two digits."""
+    needed = rows * growth
+    if growth <= 1 or needed > MOST_USEFUL_ROWS:
+        return None
+    step = 10 ** (int(math.log10(needed)) - 1)
+    return int(math.ceil(needed / step) * step)

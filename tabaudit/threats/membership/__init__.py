@@ -1,0 +1,1 @@
+"""Was this person's row used? One file for each attack."""

@@ -1,0 +1,39 @@
+"""A threat asks one question about members and others alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from tabaudit.access import Access
+from tabaudit.game.play import Played
+from tabaudit.game.signals import Sensor
+from tabaudit.results.limits import Limits
+
+Finding = TypeVar("Finding")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What an audit covers."""
+
+    levels: Sequence[Access]
+    """Those that are measured."""
+    access: Access
+    """The one that the verdict is for."""
+    limits: Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threat(ABC, Generic[Finding]):
+    name: str
+    question: str
+    """As the report puts it to its reader."""
+
+    @abstractmethod
+    def sensors(self, scope: Scope) -> list[type[Sensor]]:
+        """What each round must record."""
+
+    @abstractmethod
+    def find(self, played: Played, scope: Scope) -> Finding:
+        """The figures for members and others, with their intervals."""

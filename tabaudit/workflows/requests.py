@@ -1,0 +1,121 @@
+"""One request for each command. The command line and Python build the same ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+from pydantic import JsonValue
+
+from tabaudit.access import LEVELS, Access
+from tabaudit.data.table import Table
+from tabaudit.defenses.description import Settings
+from tabaudit.errors import AuditError
+from tabaudit.estimators import Estimator
+from tabaudit.execution.runner import Runner
+from tabaudit.execution.shelf import Shelf
+from tabaudit.execution.workers import Workers
+from tabaudit.gate.policy import WantedLimits
+
+Options = TypeVar("Options")
+
+
+def picked(kind: type[Options], given: Mapping[str, object]) -> Options:
+    """A dataclass from those of `given` that name its fields. None leaves a field's default."""
+    names = [known.name for known in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: given[name] for name in names if given.get(name) is not None})
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a command works on: read from files, or passed by a program."""
+
+    table: Table
+    model: Estimator
+    model_named: bool = True
+    source: Path | None = None
+    """The file that the table came from."""
+    shelf: Shelf | None = None
+    """Where finished fits wait, if an interrupted run should go on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    rows: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _require_whole("seed", self.seed, least=0)
+        _require_whole("rows", self.rows, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GameRequest(Request):
+    access: Access | None = None
+    max_auc: float | None = None
+    max_tpr: float | None = None
+    min_accuracy: float | None = None
+    jobs: int = 1
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.access is not None and self.access not in LEVELS:
+            raise AuditError(f"--access must be one of {', '.join(LEVELS)}.")
+        self.limits.require_valid()
+
+    @property
+    def limits(self) -> WantedLimits:
+        return WantedLimits(self.max_auc, self.max_tpr, self.min_accuracy)
+
+    def runner(self, inputs: Inputs) -> Runner:
+        return Runner(Workers(self.jobs, self.scheduler), inputs.shelf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditRequest(GameRequest):
+    gate: bool = False
+    """Audit at the deployed size and at full strength. A holdout implies it."""
+    context_sizes: Sequence[int] = ()
+    defense: str | None = None
+    settings: Settings = field(default_factory=dict)
+    """Of the defense. Without a name, they mean the default one."""
+    context: Path | pd.DataFrame | None = None
+    baseline: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DefendRequest(GameRequest):
+    context_size: int | None = None
+    defense: str | None = None
+    settings: Settings = field(default_factory=dict)
+    """Those that the search must leave as they are."""
+    output: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepRequest(GameRequest):
+    context_size: int | None = None
+    defenses: Sequence[str] = ()
+    values: Mapping[str, Sequence[JsonValue]] = field(default_factory=dict)
+    """For each setting, the values to try."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuningRequest(Request):
+    tuned: Estimator | None = None
+    epochs: int = 30
+    learning_rate: float = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackdoorRequest(Request):
+    trigger: Mapping[str, object] = field(default_factory=dict)
+    """The values of a suspected trigger, by column."""
+
+
+def _require_whole(name: str, value: object, least: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise AuditError(f"--{name} must be a whole number from {least}.")

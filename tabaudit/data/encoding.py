@@ -56,7 +56,7 @@ def _days(column: pd.Series) -> Array:
 def as_times(days: Array, dtype: Dtype) -> pd.Series:
     """The way back from `as_numbers`, within what `dtype` can hold. Dates go to the second."""
     if not is_date(dtype):
-        tick = np.timedelta64(1, np.datetime_data(dtype)[0])
+        tick = np.array(1, dtype=dtype)
         ticks = np.round(days * (np.timedelta64(1, "D") / tick))
         return pd.Series(np.clip(ticks, -MOST_TICKS, MOST_TICKS).astype(dtype))
     seconds = np.clip(np.round(days * SECONDS_IN_A_DAY), *_range_in_seconds(dtype))
@@ -88,7 +88,7 @@ def dates_like(dates: pd.Series, dtype: Dtype) -> pd.Series:
 
 def _as_integers(values: Array, dtype: Dtype) -> pd.Series:
     """Values past an end of the type stop there, where a cast would wrap around."""
-    plain = np.dtype(getattr(dtype, "numpy_dtype", dtype))  # type: ignore[arg-type]
+    plain = np.dtype(getattr(dtype, "numpy_dtype", dtype))
     limits, gaps = np.iinfo(plain), np.isnan(values)
     if gaps.any() and _is_plain_number(dtype):
         return pd.Series(values)

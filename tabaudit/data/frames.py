@@ -123,6 +123,12 @@ def whole_numbers(column: pd.Series) -> pd.Series:
     return _like(column, [None if value is None else str(value) for value in exact])
 
 
+def is_nested(column: pd.Series) -> bool:
+    """Whether Arrow holds lists, records or maps in it."""
+    dtype = column.dtype
+    return isinstance(dtype, pd.ArrowDtype) and bool(pa.types.is_nested(dtype.pyarrow_dtype))
+
+
 def _is_settled(dtype: object) -> bool:
     if isinstance(dtype, np.dtype):
         return dtype.kind not in "Oc"
@@ -198,9 +204,9 @@ def _truth_values(column: pd.Series) -> pd.Series:
 
 
 def _from_arrow(column: pd.Series) -> pd.Series:
-    values = pa.array(column.array)
-    if pa.types.is_nested(values.type):
+    if is_nested(column):
         raise _nested(column)
+    values = pa.array(column.array)
     if pa.types.is_null(values.type):
         return _like(column, np.nan)
     if pa.types.is_date(values.type):

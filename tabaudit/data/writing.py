@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from tabaudit.data.encoding import is_quantity
-from tabaudit.data.files import PARQUET
+from tabaudit.data.encoding import is_date, is_quantity
+from tabaudit.data.formats import PARQUET
 from tabaudit.errors import AuditError
 
 # A plain signed number is no formula.
@@ -128,15 +128,13 @@ def _is_formula(text: str) -> bool:
 
 def escaped(frame: pd.DataFrame) -> pd.DataFrame:
     """Text that a spreadsheet would run gets a leading apostrophe."""
+    return frame.apply(_escaped).set_axis(_escaped(pd.Series(frame.columns)), axis=1)
 
-    def escape(cells: pd.Series) -> pd.Series:
-        return (
-            cells
-            if is_quantity(cells)
-            else cells.astype(object).mask(_formulas(cells), "'" + cells.astype("str"))
-        )
 
-    return frame.apply(escape).set_axis(escape(pd.Series(frame.columns)), axis=1)
+def _escaped(cells: pd.Series) -> pd.Series:
+    if is_quantity(cells):
+        return cells
+    return cells.astype(object).mask(_formulas(cells), "'" + cells.astype("str"))
 
 
 def require_writable_context(frame: pd.DataFrame, path: Path) -> None:
@@ -160,4 +158,13 @@ def write_context(frame: pd.DataFrame, path: Path) -> None:
     if path.suffix.lower() in PARQUET:
         frame.rename(columns=str).to_parquet(path, index=False)
     else:
-        frame.to_csv(path, index=False, sep="\t" if path.suffix.lower() == ".tsv" else ",")
+        separator = "\t" if path.suffix.lower() == ".tsv" else ","
+        frame.apply(_with_full_years).to_csv(path, index=False, sep=separator)
+
+
+def _with_full_years(column: pd.Series) -> pd.Series:
+    """pandas writes the year 1 as "1", which would be read as a day or a month."""
+    if not is_date(column) or not (column.dt.year < 1000).any():
+        return column
+    text = column.astype("str").where(column.notna())
+    return text.str.replace(r"^\d+", lambda year: year[0].zfill(4), regex=True)

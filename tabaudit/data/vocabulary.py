@@ -24,6 +24,8 @@ NAME = _words("name names surname forename firstname lastname fullname nickname 
 OWN_NAME = NAME | PERSON | _words("first last given family middle maiden full")
 ADDRESS = _words("address addr street")
 BIRTH = _words("birth born dob birthday birthdate")
+AGE = BIRTH | _words("age")
+TRAIT = AGE | _words("sex gender ethnicity race height")
 STAFF = _words("doctor physician surgeon nurse clinician provider agent advisor officer")
 CATEGORY = STAFF | _words(
     "state country county city town region district area zip zipcode postcode postal tract "

@@ -1,6 +1,6 @@
 """Columns in the one form in which rows are compared, whatever their type."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Array, ColumnName
-from tabaudit.data.encoding import as_numbers, is_quantity
+from tabaudit.data.encoding import as_numbers, is_quantity, is_time
 
 # More columns add time and little evidence.
 MOST_COLUMNS = 48
@@ -43,6 +43,7 @@ class Coded:
     """For a quantity: its value on a common scale that draws outliers in."""
     blank: Array
     """Whether nothing was recorded: a gap, or 0 in a measurement."""
+    is_time: bool = False
 
     @classmethod
     def of(cls, name: ColumnName, column: pd.Series) -> Self:
@@ -54,7 +55,7 @@ class Coded:
         codes, blank = dense(exact), np.isnan(values)
         if codes.max() >= VALUES_OF_A_MEASUREMENT:
             blank |= values == 0
-        return cls(name, codes, _places(values), blank)
+        return cls(name, codes, _places(values), blank, is_time(column))
 
     @cached_property
     def shares(self) -> Array:
@@ -72,7 +73,7 @@ class Coded:
 
     def take(self, rows: Array) -> "Coded":
         place = None if self.place is None else self.place[rows]
-        return Coded(self.name, self.codes[rows], place, self.blank[rows])
+        return Coded(self.name, self.codes[rows], place, self.blank[rows], self.is_time)
 
     def equal(self, pairs: Pairs) -> Array:
         return np.asarray(self.codes[pairs.first] == self.codes[pairs.second])
@@ -132,11 +133,11 @@ def pairs_within(groups: Array) -> Pairs:
     return neighbors.take((group == groups[neighbors.second]) & (group >= 0))
 
 
-def telling_columns(X: pd.DataFrame) -> list[ColumnName]:
+def telling_columns(X: pd.DataFrame, without: Collection[ColumnName] = ()) -> list[ColumnName]:
     """All columns, or on a wide table those that best tell rows apart."""
-    if X.shape[1] <= MOST_COLUMNS:
-        return list(X.columns)
-    sample = X.iloc[:: 1 + len(X) // ROWS_TO_CHOOSE_BY]
+    sample = X.iloc[:: 1 + len(X) // ROWS_TO_CHOOSE_BY].drop(columns=list(without))
+    if sample.shape[1] <= MOST_COLUMNS:
+        return list(sample.columns)
     chance = {
         name: np.square(column.value_counts(normalize=True, dropna=False).to_numpy()).sum()
         for name, column in sample.items()

@@ -15,8 +15,9 @@ from tabaudit.data.people.keys import (
     FIXED,
     MOST_ROWS_EACH,
     Certainty,
-    marks_no_person,
+    is_place_or_day,
     person_column,
+    runs_of_one_age,
 )
 from tabaudit.data.people.linking import (
     completed,
@@ -36,11 +37,9 @@ FEWEST_ROWS = 10
 COPIES_WORTH_A_NOTE = 0.01
 # A second person column that would leave fewer of the people than this marks something else.
 PEOPLE_LEFT = 0.5
+# Twins that agree in this share of the columns need no other evidence.
 MOST_OF_A_ROW = 0.6
 NAMES_SHOWN = 8
-HOW_TO_SETTLE = (
-    "If each row is a different person, pass --independent-rows, or --id with a unique column."
-)
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,8 @@ def infer_people(X: pd.DataFrame, y: Array) -> People:
     copies = table.copies()
     people = _with_copies(_from_leads(list(_leads(table, copies)), len(X)), copies)
     back = np.argsort(order)
+    if people.person is None and not people.doubts:
+        people = replace(people, doubts=_doubts_from_order(table, people.unit, back))
     person = None if people.person is None else pd.factorize(people.person[back])[0]
     return replace(people, person=person, unit=pd.factorize(people.unit[back])[0])
 
@@ -112,7 +113,7 @@ class _Comparison:
     def of(cls, X: pd.DataFrame, y: Array, order: Array | None = None) -> "_Comparison":
         order = np.arange(len(X)) if order is None else order
         kinds = identifier_kinds(X, None)
-        names = telling_columns(X.drop(columns=list(kinds)))
+        names = telling_columns(X, without=kinds)
         features = [Coded.of(name, X[name].iloc[order]) for name in names]
         return cls(X, order, kinds, features, Coded.of(TARGET, pd.Series(y[order])))
 
@@ -121,9 +122,10 @@ class _Comparison:
 
     def copies(self) -> EqualRows:
         columns = [*self.features, self.target]
-        rest = self.X.drop(columns=[*self.kinds, *(column.name for column in self.features)])
-        if rest.shape[1] > 0 and group_count(joint_codes(columns)) < len(rest):
-            hashes = pd.util.hash_pandas_object(rest, index=False).iloc[self.order]
+        used = {*self.kinds, *(column.name for column in self.features)}
+        rest = [name for name in self.X.columns if name not in used]
+        if rest and group_count(joint_codes(columns)) < len(self.X):
+            hashes = pd.util.hash_pandas_object(self.X[rest], index=False).iloc[self.order]
             columns.append(Coded.of("the other columns", hashes))
         return judge_equal_rows(columns)
 
@@ -135,7 +137,13 @@ class _Lead:
     groups: Array
     certainty: Certainty
     reason: str
-    option: str
+    column: ColumnName = "COL"
+    """The one to name with --group."""
+
+    @property
+    def finding(self) -> str:
+        several = self.groups[sizes(self.groups) > 1]
+        return f"{len(several):,} rows {self.reason}, in {group_count(several):,} groups"
 
 
 def _leads(table: _Comparison, copies: EqualRows) -> Iterator[_Lead]:
@@ -147,12 +155,12 @@ def _leads(table: _Comparison, copies: EqualRows) -> Iterator[_Lead]:
     for name, kind in table.kinds.items():
         found = person_column(table.column(name), kind, witnesses, table.target)
         if found is not None:
-            yield _Lead(found.groups, found.certainty, f"share a value of {name!r}", str(name))
+            yield _Lead(found.groups, found.certainty, f"share a value of {name!r}", name)
     for name in [column.name for column in features]:
         found = person_column(table.column(name).iloc[distinct], None, features, target)
         if found is not None:
             groups = found.groups[place]
-            yield _Lead(groups, found.certainty, f"share a value of {name!r}", str(name))
+            yield _Lead(groups, found.certainty, f"share a value of {name!r}", name)
 
     _, distinct, place = np.unique(copies.equal, return_index=True, return_inverse=True)
     if len(distinct) < FEWEST_ROWS:
@@ -163,7 +171,7 @@ def _leads(table: _Comparison, copies: EqualRows) -> Iterator[_Lead]:
         certainty = _certainty_of(twins, table)
         if certainty is not None:
             reason = f"are near twins in {_listed(twins.columns)}"
-            yield _Lead(twins.groups, certainty, reason, "COL")
+            yield _Lead(twins.groups, certainty, reason)
 
 
 def _certainty_of(twins: Twins, table: _Comparison) -> Certainty | None:
@@ -179,11 +187,8 @@ def _certainty_of(twins: Twins, table: _Comparison) -> Certainty | None:
     is_fingerprint = any(column.information >= FINE for column in shared)
     if usual_size(twins.groups) > MOST_ROWS_EACH or not (most_columns or is_fingerprint):
         return None
-    for column in shared:
-        values = table.X[column.name]
-        explains_groups = marks_no_person(column.name, values) and values.nunique() >= FIXED * count
-        if explains_groups and not same_target:
-            return None
+    if not same_target and is_place_or_day(twins.groups, shared):
+        return None
     return Certainty.LIKELY
 
 
@@ -192,8 +197,29 @@ def _weight(columns: list[Coded]) -> float:
     return sum(min(column.information, 1) for column in columns)
 
 
+def _doubts_from_order(table: _Comparison, unit: Array, back: Array) -> tuple[str, ...]:
+    """`back` puts the rows in the order of the input."""
+    lines = back[~pd.Series(unit[back]).duplicated().to_numpy()]
+    runs = runs_of_one_age([column.take(lines) for column in table.features])
+    if runs is None:
+        return ()
+    return (
+        _doubt(
+            _Lead(runs.groups, runs.certainty, f"follow each other with the same {runs.name!r}")
+        ),
+    )
+
+
+def _doubt(lead: _Lead) -> str:
+    return (
+        f"{lead.finding}, which may be people. If so, name the person's column with --group "
+        f"{lead.column}. If each row is a different person, pass --independent-rows, or --id with "
+        "a column that is unique."
+    )
+
+
 def _from_leads(leads: list[_Lead], rows: int) -> People:
-    person, notes, doubts = np.arange(rows), list[str](), list[str]()
+    person, findings, doubts = np.arange(rows), list[str](), list[str]()
     is_named = np.zeros(rows, dtype=bool)
     for lead in sorted(leads, key=lambda lead: (-lead.certainty, -group_count(lead.groups))):
         if lead.certainty is Certainty.NAMED:
@@ -207,21 +233,20 @@ def _from_leads(leads: list[_Lead], rows: int) -> People:
         crosses = group_count(merged) < PEOPLE_LEFT * min(
             group_count(person), group_count(lead.groups)
         )
-        several = sizes(lead.groups) > 1
-        finding = (
-            f"{several.sum():,} rows {lead.reason}, in {group_count(lead.groups[several]):,} groups"
-        )
         if lead.certainty is not Certainty.DOUBTFUL and not crosses:
             person = merged
             if lead.certainty is Certainty.NAMED:
                 is_named |= lead.groups >= 0
-            notes.append(f"{finding}. Each group counts as one person; --group overrides that.")
+            findings.append(lead.finding)
         elif lead.certainty is not Certainty.NAMED:
-            doubts.append(
-                f"{finding}, which may be people. If so, name them with --group {lead.option}. "
-                + HOW_TO_SETTLE
-            )
-    return People(person if notes else None, person, tuple(notes), tuple(doubts))
+            doubts.append(_doubt(lead))
+    if not findings:
+        return People(None, person, doubts=tuple(doubts))
+    note = (
+        f"{'; '.join(findings)}. So the {rows:,} rows count as {group_count(person):,} people, "
+        "each on one side of every split. --group or --independent-rows overrules that."
+    )
+    return People(person, person, (note,), tuple(doubts))
 
 
 def _with_copies(people: People, copies: EqualRows) -> People:

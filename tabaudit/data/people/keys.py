@@ -22,6 +22,8 @@ MOST_ROWS_EACH = 50
 FEW_ROWS_EACH = 6
 # On the scale where 0 is chance and 1 is always equal. FIXED leaves room for typing errors.
 ALIKE, FIXED = 0.5, 0.9
+# Two visits each give about 0.5, and fewer repeats give less.
+IN_RUNS = 0.25
 # A column that varies in fewer of the groups than this varies only where a group is two people.
 SHARED_BY_TWO = 0.03
 # Small, since every column is tried against every other.
@@ -70,17 +72,50 @@ def _looks_empty(values: pd.Index, index: int) -> bool:
     return not KEY_MARK.search(text) and values.astype(str).str.contains(KEY_MARK).mean() > 1 / 2
 
 
-def marks_no_person(name: ColumnName, column: pd.Series) -> bool:
-    """A place, a product or a day fixes other columns too, as a person does."""
-    is_day = is_time(column) and not vocabulary.words_in(name) & vocabulary.BIRTH
+def _marks_no_person(name: ColumnName, holds_times: bool) -> bool:
+    is_day = holds_times and not vocabulary.words_in(name) & vocabulary.BIRTH
     return is_day or is_named_as_category(name)
+
+
+def is_place_or_day(groups: Array, fixed: list[Coded]) -> bool:
+    """Whether the groups are just the towns, products or days of one of the columns they fix."""
+    if _has_trait(fixed):
+        return False
+    return any(
+        _marks_no_person(column.name, column.is_time)
+        and np.count_nonzero(column.shares) >= FIXED * group_count(groups)
+        for column in fixed
+    )
+
+
+def _has_trait(columns: list[Coded]) -> bool:
+    return any(vocabulary.words_in(column.name) & vocabulary.TRAIT for column in columns)
+
+
+def runs_of_one_age(features: list[Coded]) -> PersonColumn | None:
+    """Neighboring lines with the same age, in a table that is not sorted by age.
+
+    Exports list each person's visits together. That shows who is who when the age is too coarse
+    to, but only the order of the lines says so, and it is never more than a doubt.
+    """
+    for column in features:
+        if not vocabulary.words_in(column.name) & vocabulary.AGE or column.place is None:
+            continue
+        steps = np.diff(column.codes)
+        lines = np.flatnonzero(~column.blank[1:])
+        if min(np.sum(steps > 0), np.sum(steps < 0)) < max(FEWEST_VALUES, np.sum(steps != 0)) / 4:
+            continue
+        if _alike([column], Pairs(lines, lines + 1), IN_RUNS):
+            runs = np.append(0, np.cumsum(steps != 0))
+            return PersonColumn(column.name, runs, Certainty.DOUBTFUL)
+    return None
 
 
 def person_column(
     column: pd.Series, kind: Kind | None, features: Sequence[Coded], target: Coded
 ) -> PersonColumn | None:
     """What `column` says of people, judged by its `kind` and by what its values fix elsewhere."""
-    if marks_no_person(column.name, column):
+    if _marks_no_person(column.name, is_time(column)):
         return None
     groups = person_values(column)
     pairs = pairs_within(groups)
@@ -97,6 +132,9 @@ def person_column(
         neighbors = _next_in_value(column, groups)
         alike = [other for other in alike if other.nearness(neighbors) < ALIKE]
     fixed = _alike(alike, pairs, FIXED)
+    same_target = any(other is target for other in fixed)
+    if kind is None and not same_target and is_place_or_day(groups, fixed):
+        return None
     if kind is Kind.OTHER:
         # An address fixes the town for everyone who lives there.
         fixed = [other for other in fixed if not is_named_as_category(other.name)]
@@ -120,7 +158,10 @@ def _certainty(
         return Certainty.BORNE_OUT
     if kind is Kind.KEY:
         return Certainty.LIKELY
-    if is_quantity(column) and not _counts_from_one(column):
+    # A first name fixes the sex, and so do some measurements; a code does so only for a person.
+    if _has_trait(fixed) and kind is not Kind.NAME and _is_label(column):
+        return Certainty.BORNE_OUT
+    if not _is_label(column):
         return None
     counts = np.bincount(groups[groups >= 0])
     mostly_repeats = np.mean(sizes(groups) > 1) > 1 / 2
@@ -138,8 +179,10 @@ def _certainty(
     return Certainty.DOUBTFUL if is_full_name or (is_code and not is_diagnosis) else None
 
 
-def _counts_from_one(column: pd.Series) -> bool:
-    """Whether the values are whole numbers that leave out next to none in their range."""
+def _is_label(column: pd.Series) -> bool:
+    """Text, or whole numbers that leave out next to none in their range."""
+    if not is_quantity(column):
+        return True
     if is_time(column) or vocabulary.words_in(column.name) & vocabulary.MEASURE:
         return False
     values = column.dropna().unique().astype(float)

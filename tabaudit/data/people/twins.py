@@ -30,6 +30,7 @@ SOMEWHAT_STEADY, STEADY, FIXED = 0.2, 0.5, 0.8
 FEWEST_COLUMNS = 3
 # A column with the information of 20 or more equally likely values is fine; others are coarse.
 FINE = 3.0
+# A row seldom has more than a time of entry and a time of change.
 MOST_STAMPS = 2
 # Columns that are correlated beyond this say the same thing twice.
 REDUNDANT = 0.98
@@ -41,6 +42,7 @@ EMPTY_RING, STANDARD_ERRORS = 0.35, 3.5
 # Links this much longer than the radius are still far likelier to join twins than strangers.
 STRAGGLERS = 1.25
 NEARLY_ALL = 0.98
+# The share of the clusters that may have a stranger in their ring.
 MOST_CLUSTERS_TOUCHING = 0.5
 # Beyond these radii, the ring would reach rows that have nothing in common.
 MOST_CHANGED, MOST_NOISE = 1.2, 0.25

@@ -160,6 +160,13 @@ def test_small_numbers_name_people_if_the_other_columns_bear_that_out(rng):
     assert table.identifiers == ["c"]
 
 
+def test_a_text_code_names_people_if_their_measurements_are_alike(rng):
+    frame, who = repeated(measured(200, rng), rng.integers(1, 6, 200), rng)
+    frame[list("abcd")] += rng.normal(0, 0.3, (len(frame), 4))
+    table = table_of(frame.assign(c=np.array(letters(200, 5, rng))[who]))
+    assert_same_people(table.person, who)
+
+
 @pytest.mark.parametrize("stand_in", [None, "unknown", "none@example.org", "walk-in"])
 def test_people_without_a_key_are_not_one_person(stand_in, rng):
     emails = [f"p{row // 3}@example.org" if row < 150 else stand_in for row in range(600)]

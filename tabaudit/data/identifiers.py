@@ -207,7 +207,7 @@ def _are_handed_out(name: ColumnName, values: Array, holders: Array) -> bool:
     is_own = np.mean(holders > 1) < 1 / TIES_AVOIDED
     ties_by_chance = len(values) ** 2 / (2 * (high - low))
     counts_up = holders.max() == 1 and (np.diff(values) > 0).all()
-    if counts_up or (is_own and ties_by_chance >= TIES_AVOIDED * max(1, np.sum(holders > 1))):
+    if counts_up or (is_own and ties_by_chance >= TIES_AVOIDED * max(1, int(np.sum(holders > 1)))):
         return True
     if vocabulary.words_in(name) & (vocabulary.MEASURE | vocabulary.CATEGORY):
         return False

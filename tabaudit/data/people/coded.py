@@ -14,6 +14,8 @@ from tabaudit.data.encoding import as_numbers, is_quantity, is_time
 # More columns add time and little evidence.
 MOST_COLUMNS = 48
 ROWS_TO_CHOOSE_BY = 20_000
+# A column with the information of 20 or more equally likely values is fine; others are coarse.
+FINE = 3.0
 # With fewer values, 0 is a category like the others.
 VALUES_OF_A_MEASUREMENT = 10
 # Two random values of a quantity lie about 1 apart, and so do two different categories.
@@ -98,6 +100,13 @@ class Coded:
         if self.place is None:
             return self.agreement(pairs)
         return float(1 - self.distance(pairs).mean() / max(self._usual_distance, 1e-9))
+
+    def correlation(self, pairs: Pairs) -> float:
+        """Of the ranks of a quantity, between the two rows of each pair."""
+        first, second = self.codes[pairs.first], self.codes[pairs.second]
+        if np.ptp(first) == 0 or np.ptp(second) == 0:
+            return 0.0
+        return float(np.corrcoef(first, second)[0, 1])
 
     @cached_property
     def _usual_distance(self) -> float:

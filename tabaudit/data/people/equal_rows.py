@@ -117,7 +117,7 @@ def _share_given(column: Coded, parent: Coded | None, weights: Array) -> Array:
     """The share of each row's value among the other rows that have its value of `parent`."""
     overall = np.bincount(column.codes, weights)[column.codes] / weights.sum()
     if parent is None:
-        return overall
+        return np.asarray(overall)
     same_parent, same_both = _others_alike([parent, column], weights)
     prior = PRIOR_ROWS * weights.mean()
     return np.asarray((same_both + prior * overall) / (same_parent + prior))

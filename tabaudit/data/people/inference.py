@@ -8,7 +8,7 @@ import pandas as pd
 
 from tabaudit.arrays import Array, ColumnName
 from tabaudit.data.identifiers import Kind, identifier_kinds
-from tabaudit.data.people.coded import Coded, joint_codes, pairs_within, telling_columns
+from tabaudit.data.people.coded import FINE, Coded, joint_codes, pairs_within, telling_columns
 from tabaudit.data.people.equal_rows import EqualRows, judge_equal_rows
 from tabaudit.data.people.keys import (
     FEWEST_VALUES,
@@ -27,7 +27,7 @@ from tabaudit.data.people.linking import (
     sizes,
     usual_size,
 )
-from tabaudit.data.people.twins import FINE, Twins, find_twins
+from tabaudit.data.people.twins import Twins, find_twins
 from tabaudit.data.sameness import row_hashes
 
 TARGET = "the target"
@@ -37,6 +37,8 @@ FEWEST_ROWS = 10
 COPIES_WORTH_A_NOTE = 0.01
 # A second person column that would leave fewer of the people than this marks something else.
 PEOPLE_LEFT = 0.5
+# Up to this share of different people have the same age, sex and so on by chance.
+FEW_LOOK_ALIKE = 0.01
 # Twins that agree in this share of the columns need no other evidence.
 MOST_OF_A_ROW = 0.6
 NAMES_SHOWN = 8
@@ -218,16 +220,21 @@ def _doubt(lead: _Lead) -> str:
     )
 
 
+def _links_to_follow(lead: _Lead, person: Array, is_named: Array) -> Array:
+    """Likeness does not overrule a patient number, nor join a few of the people already found."""
+    if lead.certainty is Certainty.NAMED:
+        return lead.groups
+    is_settled = is_named
+    if group_count(joined(person, lead.groups)) > (1 - FEW_LOOK_ALIKE) * group_count(person):
+        is_settled = is_named | (sizes(person) > 1)
+    return np.where(np.isin(lead.groups, lead.groups[~is_settled]), lead.groups, -1)
+
+
 def _from_leads(leads: list[_Lead], rows: int) -> People:
     person, findings, doubts = np.arange(rows), list[str](), list[str]()
     is_named = np.zeros(rows, dtype=bool)
     for lead in sorted(leads, key=lambda lead: (-lead.certainty, -group_count(lead.groups))):
-        if lead.certainty is Certainty.NAMED:
-            links = lead.groups
-        else:
-            # Where a patient number tells people apart, likeness does not overrule it.
-            links = np.where(np.isin(lead.groups, lead.groups[~is_named]), lead.groups, -1)
-        merged = joined(person, links)
+        merged = joined(person, _links_to_follow(lead, person, is_named))
         if group_count(merged) == group_count(person):
             continue
         crosses = group_count(merged) < PEOPLE_LEFT * min(

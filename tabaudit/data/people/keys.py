@@ -12,7 +12,7 @@ from tabaudit.arrays import Array, ColumnName
 from tabaudit.data import vocabulary
 from tabaudit.data.encoding import is_quantity, is_time
 from tabaudit.data.identifiers import Kind, is_named_as_category, value_codes
-from tabaudit.data.people.coded import Coded, Pairs, combined, pairs_within
+from tabaudit.data.people.coded import FINE, Coded, Pairs, combined, pairs_within
 from tabaudit.data.people.linking import group_count, sizes, usual_size
 
 # A column with fewer values, or more rows to each, is a category unless its name says otherwise.
@@ -22,6 +22,8 @@ MOST_ROWS_EACH = 50
 FEW_ROWS_EACH = 6
 # On the scale where 0 is chance and 1 is always equal. FIXED leaves room for typing errors.
 ALIKE, FIXED = 0.5, 0.9
+# A place may account for two or three measurements, such as its coordinates.
+FEWEST_MEASUREMENTS = 4
 # Two visits each give about 0.5, and fewer repeats give less.
 IN_RUNS = 0.25
 # A column that varies in fewer of the groups than this varies only where a group is two people.
@@ -139,6 +141,8 @@ def person_column(
         # An address fixes the town for everyone who lives there.
         fixed = [other for other in fixed if not is_named_as_category(other.name)]
     certainty = _certainty(column, kind, groups, fixed, any(other is target for other in alike))
+    if certainty in (None, Certainty.DOUBTFUL) and _measures_alike(column, others, pairs):
+        certainty = Certainty.BORNE_OUT
     if certainty is None:
         return None
     if kind is not Kind.KEY:
@@ -177,6 +181,19 @@ def _certainty(
     is_code = text.str.fullmatch(r"\S*[^\d\s.]\S*\d\w*").mean() > 1 / 2
     is_diagnosis = text.str.fullmatch(r"[A-Z]\d\d(?:\.\w+)?").mean() > 1 / 2
     return Certainty.DOUBTFUL if is_full_name or (is_code and not is_diagnosis) else None
+
+
+def _measures_alike(column: pd.Series, others: list[Coded], pairs: Pairs) -> bool:
+    """Whether rows with the same text are near each other in most measurements."""
+    if is_quantity(column) or len(pairs) < FEWEST_VALUES:
+        return False
+    # By rank, since ratios and amounts have outliers.
+    near = [
+        other.correlation(pairs) >= ALIKE
+        for other in others
+        if other.information >= FINE and other.place is not None
+    ]
+    return sum(near) >= max(FEWEST_MEASUREMENTS, len(near) / 2)
 
 
 def _is_label(column: pd.Series) -> bool:

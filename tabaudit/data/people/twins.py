@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from tabaudit.arrays import Array
-from tabaudit.data.people.coded import Coded, Pairs, joint_codes, pairs_within
+from tabaudit.data.people.coded import FINE, Coded, Pairs, joint_codes, pairs_within
 from tabaudit.data.people.equal_rows import judge_equal_rows
 from tabaudit.data.people.linking import components, sizes
 
@@ -28,8 +28,6 @@ FEWEST_BEST = 20
 SOMEWHAT_STEADY, STEADY, FIXED = 0.2, 0.5, 0.8
 # Two columns that go together are a rule, such as a town and its county. Three are a record.
 FEWEST_COLUMNS = 3
-# A column with the information of 20 or more equally likely values is fine; others are coarse.
-FINE = 3.0
 # A row seldom has more than a time of entry and a time of change.
 MOST_STAMPS = 2
 # Columns that are correlated beyond this say the same thing twice.

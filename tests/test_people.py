@@ -163,7 +163,7 @@ def test_small_numbers_name_people_if_the_other_columns_bear_that_out(rng):
 def test_a_text_code_names_people_if_their_measurements_are_alike(rng):
     frame, who = repeated(measured(200, rng), rng.integers(1, 6, 200), rng)
     frame[list("abcd")] += rng.normal(0, 0.3, (len(frame), 4))
-    table = table_of(frame.assign(c=np.array(letters(200, 5, rng))[who]))
+    table = table_of(frame.assign(code=np.array(letters(200, 5, rng))[who]))
     assert_same_people(table.person, who)
 
 
@@ -202,6 +202,15 @@ def test_independent_rows_are_independent(make, rows):
         table = table_of(make(rows, np.random.default_rng(seed)))
         assert table.person is None and not table.doubts
         assert len(set(table.unit)) >= 0.99 * rows
+
+
+def test_a_survey_weight_that_fixes_sex_and_race_is_no_person(rng):
+    stratum = rng.integers(0, 12_000, 3000)
+    weights = rng.lognormal(12, 0.6, 12_000).astype(int)
+    frame = measured(3000, rng).assign(
+        w=weights[stratum], sex=stratum % 3 == 0, race=stratum % 7 == 0
+    )
+    assert_nothing_inferred(table_of(frame))
 
 
 def test_a_block_of_gaps_makes_no_twins(rng):

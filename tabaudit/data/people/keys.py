@@ -22,6 +22,8 @@ MOST_ROWS_EACH = 50
 FEW_ROWS_EACH = 6
 # On the scale where 0 is chance and 1 is always equal. FIXED leaves room for typing errors.
 ALIKE, FIXED = 0.5, 0.9
+# More than sex and race hold: a survey weight that a few people share nearly fixes those two.
+MUCH_INFORMATION = 1.2
 # A place may account for two or three measurements, such as its coordinates.
 FEWEST_MEASUREMENTS = 4
 # Two visits each give about 0.5, and fewer repeats give less.
@@ -158,7 +160,9 @@ def person_column(
 def _certainty(
     column: pd.Series, kind: Kind | None, groups: Array, fixed: list[Coded], target_alike: bool
 ) -> Certainty | None:
-    if len(fixed) >= 2 or (fixed and kind is Kind.KEY):
+    mostly_repeats = np.mean(sizes(groups) > 1) > 1 / 2
+    fixes_much = sum(other.information for other in fixed) >= MUCH_INFORMATION
+    if (len(fixed) >= 2 and (mostly_repeats or fixes_much)) or (fixed and kind is Kind.KEY):
         return Certainty.BORNE_OUT
     if kind is Kind.KEY:
         return Certainty.LIKELY
@@ -168,7 +172,6 @@ def _certainty(
     if not _is_label(column):
         return None
     counts = np.bincount(groups[groups >= 0])
-    mostly_repeats = np.mean(sizes(groups) > 1) > 1 / 2
     if mostly_repeats and counts.var() < EVEN_COUNTS * (counts.mean() - 1):
         # As in a panel, where everyone is measured equally often.
         return Certainty.LIKELY if fixed or counts.mean() <= FEW_ROWS_EACH else None

@@ -10,6 +10,7 @@ from tabaudit import AuditError, read_table
 from tabaudit.data import files, limits
 from tabaudit.data.cells import Spelling
 from tabaudit.data.files import Layout, read_with_holdout
+from tabaudit.data.headers import Line, judge_first_line
 from tabaudit.data.writing import write_context
 
 CLEAN = pd.DataFrame(
@@ -98,6 +99,7 @@ def test_a_row_that_starts_like_a_comment_is_kept():
     [
         ("", "empty"),
         ("a,b\n", "no data rows"),
+        ("a,b\n1,2\n".encode("utf-16-le").decode(), "--encoding"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n", "same number of columns"),
         ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8,9\n9,1,2,3\n", "same number of columns"),
         ("a,b\n1,x\n2,y\nsecret 3,z\n", "data row 3"),
@@ -314,6 +316,16 @@ def test_two_digit_years_get_their_order_and_century_from_the_column(pattern, na
     ends = (f"{THIS_YEAR + years}-02-01" for years in (first, last))
     dates = pd.date_range(*ends, periods=41).normalize()
     assert column(name, dates.strftime(pattern)).tolist() == dates.tolist()
+
+
+def test_in_any_cut_of_a_real_table_no_record_is_a_header_and_no_header_a_record():
+    adult = Path(__file__).parents[1] / "datasets" / "adult.csv"
+    cells, rng = pd.read_csv(adult, header=None, dtype=str, nrows=500), np.random.default_rng(0)
+    for _ in range(15):
+        cut = cells.sample(rng.integers(2, 6), axis=1, random_state=rng)
+        records = cut[1:].sample(100, random_state=rng)
+        assert judge_first_line(records, Spelling()) is not Line.HEADER
+        assert judge_first_line(pd.concat([cut[:1], records]), Spelling()) is not Line.RECORD
 
 
 def test_nobody_is_born_tomorrow():

@@ -46,7 +46,10 @@ def decoded(content: bytes, layout: Layout, file: str) -> str:
     best = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=9).best()
     if best is None:
         raise AuditError(f"{file} is not text in {', '.join(encodings)}. Set --encoding.")
-    return str(best)
+    text = str(best)
+    if "\0" in text[:2]:
+        raise AuditError(f"{file} seems to be UTF-16 without its mark. Set --encoding utf_16_le.")
+    return text
 
 
 def sheet_as_text(content: bytes, layout: Layout, file: str) -> str:

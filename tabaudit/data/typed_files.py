@@ -18,8 +18,9 @@ from tabaudit.data.limits import MAX_ROWS, require_size
 from tabaudit.errors import AuditError
 
 ARFF_ATTRIBUTE = r"""(?im)^(\s*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+)"""
-# So many lines show whether each brings keys of its own, which would make the table huge.
-FIRST_JSON_LINES = 1000
+JSON_KEY = r'"(\w[^"\\]*)" *:'
+# So much text shows whether each line brings keys of its own, which would make the table huge.
+SCANNED_CHARACTERS = 2**22
 
 
 class Loaded(NamedTuple):
@@ -99,8 +100,7 @@ def read_feather(content: bytes) -> pd.DataFrame:
 
 def read_json_lines(text: str) -> Loaded:
     require_size(rows=text.count("}\n") + text.count("}\r"))
-    first_lines = "\n".join(text.split("\n", FIRST_JSON_LINES)[:FIRST_JSON_LINES])
-    require_size(columns=json.read_json(BytesIO(first_lines.encode())).num_columns)
+    require_size(columns=len(set(re.findall(JSON_KEY, text[:SCANNED_CHARACTERS]))))
     frame = _from_arrow(json.read_json(BytesIO(text.encode())))
     # JSON has no dates, and exact decimals are exported as text too.
     texts = [name for name, dtype in frame.dtypes.items() if dtype == pd.ArrowDtype(pa.string())]

@@ -2,6 +2,7 @@
 
 from tabaudit.api.attention import Capture, attention_maps, capture
 from tabaudit.api.commands import audit, check, defend, sweep
+from tabaudit.api.doctor import doctor
 from tabaudit.api.probes import probe_backdoor, probe_extraction, probe_finetuning
 from tabaudit.data.files import read_table
 from tabaudit.defenses import Defense, register_defense
@@ -28,6 +29,7 @@ __all__ = [
     "capture",
     "check",
     "defend",
+    "doctor",
     "load_model",
     "probe_backdoor",
     "probe_extraction",

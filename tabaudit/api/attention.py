@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tabaudit.arrays import Array
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator, TableLike
-from tabaudit.game.signals import NotApplicable
+from tabaudit.game.signals import CouldNotRead, NotApplicable
 from tabaudit.models.capture import attention_by_layer, observe
 from tabaudit.models.observation import Request
 from tabaudit.threats.membership.alignment import aligned_signals, label_columns
@@ -69,7 +69,7 @@ def capture(fitted: Estimator, X: TableLike, y: ArrayLike | None = None) -> Capt
     signals = seen.attention.read(peak_signals)
     columns = None if labels is None else label_columns(labels, seen.classes is not None)
     # Where each query has a context of its own, there is nothing to match across queries.
-    with suppress(NotApplicable):
+    with suppress(NotApplicable, CouldNotRead):
         signals |= seen.attention.read(consensus_signals)
         signals |= seen.attention.read(partial(aligned_signals, labels_MC=columns))
     by_name = {signal.label: values for signal, values in signals.items()}

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import JsonValue
 
-from tabaudit.access import Access
-from tabaudit.api.inputs import Columns, Holdout, as_list, as_path, inputs_from
+from tabaudit.access import DEFAULT_TOP_K, Access
+from tabaudit.api.inputs import Columns, Holdout, as_list, as_path, column_names, inputs_from
 from tabaudit.arrays import ColumnName
 from tabaudit.estimators import Estimator, TableLike
 from tabaudit.report import Report
@@ -40,11 +40,15 @@ def audit(
     seed: int = 0,
     by: Columns = (),
     access: Access | None = None,
+    top_k: int = DEFAULT_TOP_K,
     max_auc: float | None = None,
     max_tpr: float | None = None,
     min_accuracy: float | None = None,
+    sensitive: Columns = (),
+    max_advantage: float | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    allow_upload: bool = False,
     context_size: int | Sequence[int] | None = None,
     baseline: str | Path | None = None,
     defense: str | None = None,
@@ -79,14 +83,22 @@ def audit(
         Also judge each group of these columns.
     access : str, optional
         What the attacker sees. By default "attention" if the model has it, else "probabilities".
+    top_k : int
+        The most attended rows that "neighbors" access shows.
     max_auc, max_tpr : float, optional
         Limits on the attack's AUC (0.60) and on the share found at 1% false alarms (0.05).
     min_accuracy : float, optional
         Fail below this accuracy, or R² for a regressor.
+    sensitive : columns
+        Those to infer. By default the target and a few others.
+    max_advantage : float, optional
+        One limit for all threats beyond membership, in place of their own.
     jobs : int
         Worker processes.
     scheduler : str, optional
         The address of a Dask scheduler. Rows travel to its workers.
+    allow_upload : bool
+        Let rows go to a hosted model, or to another machine without TLS.
     context_size : int or list of int, optional
         The rows in each context. The verdict is for the largest.
     baseline : path, optional
@@ -124,6 +136,7 @@ def check(
     y: ArrayLike,
     *,
     context: pd.DataFrame | str | Path | None = None,
+    thorough: bool = False,
     holdout: Holdout | None = None,
     id: ColumnName | None = None,
     group: ColumnName | None = None,
@@ -133,11 +146,15 @@ def check(
     seed: int = 0,
     by: Columns = (),
     access: Access | None = None,
+    top_k: int = DEFAULT_TOP_K,
     max_auc: float | None = None,
     max_tpr: float | None = None,
     min_accuracy: float | None = None,
+    sensitive: Columns = (),
+    max_advantage: float | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    allow_upload: bool = False,
     context_size: int | Sequence[int] | None = None,
     baseline: str | Path | None = None,
     defense: str | None = None,
@@ -150,6 +167,8 @@ def check(
     context : DataFrame or path, optional
         Gate these very rows: `report.context` from `defend`, or a file. X and y are then the
         original rows.
+    thorough : bool
+        Go on after a certain fail, so that no figure is only a lower bound.
 
     The others are those of `audit`.
 
@@ -189,11 +208,15 @@ def defend(
     seed: int = 0,
     by: Columns = (),
     access: Access | None = None,
+    top_k: int = DEFAULT_TOP_K,
     max_auc: float | None = None,
     max_tpr: float | None = None,
     min_accuracy: float | None = None,
+    sensitive: Columns = (),
+    max_advantage: float | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    allow_upload: bool = False,
     context_size: int | None = None,
     output: str | Path | None = None,
     defense: str | None = None,
@@ -230,7 +253,7 @@ def defend(
     >>> report.verdict, list(report.context)
     ('pass', [0, 1, 2, 3, 'target'])
     """
-    options = dict(locals(), output=as_path(output))
+    options = dict(locals(), output=as_path(output), sensitive=column_names("sensitive", sensitive))
     return Report.of(run_defend(inputs_from(model, X, y, options), picked(DefendRequest, options)))
 
 
@@ -248,11 +271,13 @@ def sweep(
     seed: int = 0,
     by: Columns = (),
     access: Access | None = None,
+    top_k: int = DEFAULT_TOP_K,
     max_auc: float | None = None,
     max_tpr: float | None = None,
     min_accuracy: float | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    allow_upload: bool = False,
     context_size: int | None = None,
     defenses: str | Sequence[str] = (),
     **values: JsonValue | Sequence[JsonValue],
@@ -290,4 +315,12 @@ def sweep(
 
 def _audit_request(options: Mapping[str, object], baseline: str | Path | None) -> AuditRequest:
     sizes = as_list(options["context_size"])
-    return picked(AuditRequest, {**options, "context_sizes": sizes, "baseline": as_path(baseline)})
+    return picked(
+        AuditRequest,
+        {
+            **options,
+            "context_sizes": sizes,
+            "sensitive": column_names("sensitive", options["sensitive"]),
+            "baseline": as_path(baseline),
+        },
+    )

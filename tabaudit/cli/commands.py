@@ -11,6 +11,7 @@ from dataclasses import replace
 import click
 
 from tabaudit.access import Access
+from tabaudit.arrays import Task
 from tabaudit.cli import follow_up
 from tabaudit.cli.defense_options import given_grid, given_settings
 from tabaudit.cli.delivery import Delivery
@@ -18,6 +19,7 @@ from tabaudit.cli.inputs import Arguments, ModelChoice, read_inputs, refuse_defe
 from tabaudit.defenses.registry import defense_named
 from tabaudit.errors import AuditError
 from tabaudit.models.registry import catalogue
+from tabaudit.reporting.terminal import diagnosis_text
 from tabaudit.reporting.text import as_table
 from tabaudit.results.base import Verdict
 from tabaudit.results.probes import Line
@@ -132,6 +134,15 @@ def models(arguments: Arguments) -> int:
         ]
         click.echo("\n".join(as_table(listed)))
     return 0
+
+
+def doctor(arguments: Arguments) -> int:
+    from tabaudit.workflows.doctor import run_doctor
+
+    task: Task = "regression" if arguments["task"] == "regression" else "classification"
+    found = run_doctor(picked(ModelChoice, arguments).load(task))
+    click.echo(json.dumps(found.to_dict()) if arguments["json"] else diagnosis_text(found))
+    return 0 if found.trusted else 1
 
 
 def finetuning(arguments: Arguments) -> int:

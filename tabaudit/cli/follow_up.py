@@ -13,6 +13,9 @@ REPEATED = (
     "model",
     "estimators",
     "by",
+    "top_k",
+    "sensitive",
+    "allow_upload",
 )
 SWITCHED_OFF = {"header": "--no-header", "day_first": "--month-first"}
 

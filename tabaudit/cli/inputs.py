@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tabaudit.arrays import Task
 from tabaudit.data.cells import Spelling
-from tabaudit.data.encoding import is_quantity
-from tabaudit.data.files import Layout, read_table
+from tabaudit.data.files import Layout, read_table, read_with_holdout
 from tabaudit.data.roles import Roles, make_table
 from tabaudit.data.table import Table
 from tabaudit.errors import AuditError
@@ -64,8 +63,7 @@ def _table(files: Files, arguments: Arguments) -> Table:
     # Columns that never reach the model stay as typed: an id keeps its leading zeros.
     unused = {*roles.drop, roles.id, roles.group} - {None, *roles.by}
     spelling = replace(spelling, text=(*spelling.text, *map(str, unused)))
-    frame, holdout = read_table(files.data, layout, spelling), None
-    if files.holdout:
-        text = tuple(str(name) for name, column in frame.items() if not is_quantity(column))
-        holdout = read_table(files.holdout, layout, replace(spelling, text=text))
+    if files.holdout is None:
+        return make_table(read_table(files.data, layout, spelling), roles)
+    frame, holdout = read_with_holdout(files.data, files.holdout, layout, spelling)
     return make_table(frame, roles, holdout)

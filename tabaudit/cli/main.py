@@ -51,7 +51,7 @@ _add(
     tabaudit,
     "score",
     "Give every row a membership risk.",
-    _on_a_table(*options.AUDIT, *options.GAME, needs_model=False),
+    _on_a_table(*options.AUDIT, *options.VERDICT, needs_model=False),
     DefenseCommand,
 )
 _add(
@@ -60,8 +60,9 @@ _add(
     "The gate: exit 0 on pass, 1 on fail, 3 if inconclusive.",
     _on_a_table(
         option("--context", "Gate this very file; members are the rows of --data.", type=FILE),
+        option("--thorough", "Go on after a certain fail.", is_flag=True),
         *options.AUDIT,
-        *options.GAME,
+        *options.VERDICT,
         needs_model=True,
     ),
     DefenseCommand,
@@ -73,7 +74,7 @@ _add(
     _on_a_table(
         option("--output", "The .csv, .tsv or .parquet file to write.", type=FILE),
         option("--context-size", "Rows that go into the defense.", type=COUNT),
-        *options.GAME,
+        *options.VERDICT,
         needs_model=True,
     ),
     DefenseCommand,
@@ -92,6 +93,16 @@ _add(
     "models",
     "List the models, their licenses, and what is installed and cached.",
     [options.JSON],
+)
+_add(
+    tabaudit,
+    "doctor",
+    "Test the audit on your weights and device, without data. Exit 1 if it can't be trusted.",
+    [
+        *options.model(required=True),
+        option("--task", "Default: classification.", type=options.TASK, default="classification"),
+        options.JSON,
+    ],
 )
 _add(
     probe,

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from tabaudit.access import LEVELS
+from tabaudit.access import DEFAULT_TOP_K, LEVELS
 
 FILE = click.Path(path_type=Path)
+TASK = click.Choice(["classification", "regression"])
 COUNT = click.IntRange(min=1)
 
 
@@ -38,12 +39,12 @@ def model(required: bool) -> list[click.Option]:
 
 
 TABLE = [
-    option("--data", "The table: CSV, Parquet, Excel and others.", type=FILE, required=True),
+    option("--data", "CSV, Excel, Parquet, Stata, SPSS, SAS and more.", type=FILE, required=True),
     option("--target", "Name, or position from 0. Default: the last column.", metavar="COL"),
     option(
         "--task",
         "Default: guessed from the target.",
-        type=click.Choice(["classification", "regression"]),
+        type=TASK,
     ),
     columns("--drop", "Leave a column out."),
     option("--id", "Labels rows.csv; never reaches the model.", metavar="COL"),
@@ -61,6 +62,7 @@ READING = [
     option("--decimal", "The decimal mark.", type=click.Choice([".", ","])),
     option("--day-first/--month-first", "How dates are written.", default=None),
     option("--missing", "Another mark for a missing value.", metavar="TEXT", multiple=True),
+    columns("--number", "Read a column's leading zeros as padding."),
     columns("--text", "Keep a column as text."),
 ]
 JSON = option("--json", "Print JSON, and nothing else.", is_flag=True)
@@ -74,6 +76,7 @@ OUTPUT = [
 ]
 GAME = [
     option("--access", "What the attacker sees.", type=click.Choice(LEVELS)),
+    option("--top-k", f"The rows that `neighbors` shows. Default: {DEFAULT_TOP_K}.", type=COUNT),
     option("--max-auc", "Limit on the attack's AUC. The gate's default: 0.60.", type=float),
     option(
         "--max-tpr",
@@ -84,6 +87,16 @@ GAME = [
     columns("--by", "Also judge each group of this column."),
     option("--jobs", "Worker processes.", type=COUNT),
     option("--scheduler", "A Dask scheduler. Rows travel to its workers.", metavar="ADDRESS"),
+    option(
+        "--allow-upload",
+        "Let rows go to a hosted model, or to another machine without TLS.",
+        is_flag=True,
+    ),
+]
+VERDICT = [
+    *GAME,
+    columns("--sensitive", "A column to infer. Default: the target and a few others."),
+    option("--max-advantage", "One limit for all threats beyond membership.", type=float),
 ]
 AUDIT = [
     several("--context-size context_sizes", click.INT, "Rows in each context."),

@@ -161,11 +161,11 @@ class PrivateAttention(Defense):
             return call.k_GJND @ (z @ z.mT / self.samples)
 
         # Two passes, so that the predictions keep the edits of other defenses and lack this one.
-        served = observe(self.estimator_, X, replace(request, watched=0, reader=None))
-        if not request.watched and request.reader is None:
+        served = observe(self.estimator_, X, request.without_attention())
+        if not request.reads_attention:
             return served
         shown = observe(self.estimator_, X, request.with_keys(sample))
-        return replace(served, attention=shown.attention)
+        return replace(served, attention=shown.attention, top=shown.top)
 
     def achieved(self) -> Settings:
         checks: list[tuple[bool, bool]] = []

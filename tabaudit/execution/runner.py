@@ -1,6 +1,6 @@
 """Runs independent jobs, shows their progress, and keeps the finished ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -30,11 +30,11 @@ class Runner:
         label: str,
         key: str,
         work: Callable[[Task], Arrays],
-        tasks: Sequence[Callable[[], Task]],
-    ) -> list[Arrays]:
+        tasks: Mapping[int, Callable[[], Task]],
+    ) -> dict[int, Arrays]:
         """`work(task())` for each task. Arguments are built late, so that few exist at once."""
-        named = {f"{key}/{number}": task for number, task in enumerate(tasks)}
-        return self._run_named(label, work, named)
+        named = {f"{key}/{number}": task for number, task in tasks.items()}
+        return dict(zip(tasks, self._run_named(label, work, named), strict=True))
 
     def run_audits(self, label: str, audits: Mapping[str, Audit]) -> list[str]:
         """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
@@ -50,7 +50,7 @@ class Runner:
     def _run_named(
         self, label: str, work: Callable[[Task], Arrays], tasks: Mapping[str, Callable[[], Task]]
     ) -> list[Arrays]:
-        results = self._kept(tasks)
+        results = self._kept(work, tasks)
         waiting = [name for name in tasks if name not in results]
         finished = self.workers.map(work, (tasks[name]() for name in waiting))
         with progress(label, len(tasks), len(results), self.quiet) as advance, closing(finished):
@@ -61,11 +61,34 @@ class Runner:
                 advance()
         return [results[name] for name in tasks]
 
-    def _kept(self, tasks: Mapping[str, Callable[[], Task]]) -> dict[str, Arrays]:
+    def _kept(
+        self, work: Callable[[Task], Arrays], tasks: Mapping[str, Callable[[], Task]]
+    ) -> dict[str, Arrays]:
+        """The jobs of an earlier run, if the first of them comes out the same again.
+
+        No hash can cover all the code and files that a model reads, so a repeat is the proof.
+        """
         if self.shelf is None:
             return {}
         loaded = {name: self.shelf.load(name) for name in tasks}
-        return {name: result for name, result in loaded.items() if result}
+        kept = {name: result for name, result in loaded.items() if result}
+        if not kept:
+            return {}
+        first = next(iter(kept))
+        (repeated,) = self.workers.map(work, [tasks[first]()])
+        if _agree(repeated, kept[first]):
+            return kept
+        self.shelf.discard(list(tasks))
+        self.shelf.store(first, repeated)
+        return {first: repeated}
+
+
+def _agree(one: Arrays, other: Arrays) -> bool:
+    """Exactly: a leak can hide in the last digits. A run that can't be repeated starts over."""
+    return one.keys() == other.keys() and all(
+        np.array_equal(one[name], other[name], equal_nan=one[name].dtype.kind == "f")
+        for name in one
+    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Finished jobs on disk, so that an interrupted run can go on. They hold no cell values."""
 
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,11 @@ class Shelf:
             path.open("wb") as file,
         ):
             np.savez(file, allow_pickle=False, **result)
+
+    def discard(self, names: Iterable[str]) -> None:
+        """Removes these jobs, and all others of the same games."""
+        for folder in {(self.folder / name).parent for name in names}:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def clear(self) -> None:
         """Removes what this run used, and leaves the jobs of other runs."""

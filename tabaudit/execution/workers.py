@@ -1,15 +1,22 @@
 """Where jobs run: here, in other processes, or on a Dask cluster."""
 
+import ipaddress
+import socket
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
 
 import joblib
 
 from tabaudit.errors import AuditError, without_quoting_data
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+ENCRYPTED, IN_PROCESS = ("tls", "wss"), "inproc"
 SECONDS_FOR_SCHEDULER, SECONDS_FOR_WORKERS = 10, 60
 Task = TypeVar("Task")
 Done = TypeVar("Done")
@@ -19,6 +26,7 @@ Done = TypeVar("Done")
 class Workers:
     jobs: int = 1
     scheduler: str | None = None
+    may_send_in_the_clear: bool = False
 
     def count(self) -> int:
         with self._parallel() as parallel:
@@ -36,7 +44,13 @@ class Workers:
     def _parallel(self) -> Iterator[joblib.Parallel]:
         with ExitStack() as stack:
             if self.scheduler:
-                stack.enter_context(_dask_client(self.scheduler))
+                client = stack.enter_context(_dask_client(self.scheduler))
+                # A scheduler on this machine may still have workers on others.
+                if not self.may_send_in_the_clear and any(map(is_exposed, client.nthreads())):
+                    raise AuditError(
+                        "A Dask worker is on another machine, and the rows would travel to it "
+                        "unencrypted. Set up TLS, or give --allow-upload."
+                    )
                 stack.enter_context(
                     joblib.parallel_config("dask", wait_for_workers_timeout=SECONDS_FOR_WORKERS)
                 )
@@ -49,13 +63,34 @@ class Workers:
             )
 
 
+def is_exposed(address: str) -> bool:
+    """Whether rows sent there would leave this machine unencrypted. No name is looked up."""
+    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    if parts.scheme in (*ENCRYPTED, IN_PROCESS):
+        return False
+    return not _is_this_machine(parts.hostname or "localhost")
+
+
+def _is_this_machine(host: str) -> bool:
+    if host in ("localhost", socket.gethostname().lower()):
+        return True
+    try:
+        family = socket.AF_INET if ipaddress.ip_address(host).version == 4 else socket.AF_INET6
+        # Only an address of this machine can be bound, and binding sends nothing.
+        with socket.socket(family) as unused:
+            unused.bind((host, 0))
+    except (ValueError, OSError):
+        return False
+    return True
+
+
 def _on_one_worker(work: Callable[[Task], Done], task: Task) -> Done:
     """scikit-learn's own small jobs would go back to the cluster, which is slow and can hang."""
     with joblib.parallel_config(backend="threading"):
         return work(task)
 
 
-def _dask_client(address: str) -> AbstractContextManager[object]:
+def _dask_client(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:
@@ -63,5 +98,4 @@ def _dask_client(address: str) -> AbstractContextManager[object]:
             "--scheduler needs Dask: run `pip install '.[dask]'` in the tabaudit folder."
         ) from None
     with without_quoting_data(f"No Dask scheduler answers at {address}", "Check --scheduler."):
-        client: AbstractContextManager[object] = Client(address, timeout=SECONDS_FOR_SCHEDULER)
-    return client
+        return Client(address, timeout=SECONDS_FOR_SCHEDULER)

@@ -1,28 +1,27 @@
 """The whole game: a round for each context, gathered into evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from statistics import median_low
+from typing import TypeVar
 
-import joblib
 import numpy as np
 
-from tabaudit.arrays import Array, Rows
-from tabaudit.data.table import Table
+from tabaudit.arrays import Array
 from tabaudit.execution.runner import Runner
+from tabaudit.game.attempts import Successes
 from tabaudit.game.evidence import Evidence, by_level
+from tabaudit.game.inspection import Copied
 from tabaudit.game.lines import Lines
 from tabaudit.game.records import Record, Remarks
-from tabaudit.game.rounds import Round, play_round
-from tabaudit.game.signals import Briefing, Sensor, Signals
+from tabaudit.game.rounds import play_round
+from tabaudit.game.setup import Place, Setup
 from tabaudit.game.splits import Block
-from tabaudit.game.subject import Subject
 from tabaudit.results.figures import Utility
 from tabaudit.stats.utility import classification_utility, regression_utility
-from tabaudit.version import __version__
 
-POPULATION_ROWS = 10_000
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,24 @@ class Played:
     evidence: Evidence
     outputs: Array
     """The predictions on the scored lines of non-members."""
+    successes: Successes
+    """One value for each line; NaN where nothing was tried."""
     remarks: Sequence[Remarks]
     """One for each fit. The first is a target's."""
 
-    def excuse_of(self, sensor: type[Sensor]) -> str | None:
-        """Why the sensor had nothing to read, if that was so in every round."""
-        excuses = [remarks.excuses.get(sensor.name()) for remarks in self.remarks]
+    def failure_of(self, sensor: str) -> str | None:
+        return next((one.failures[sensor] for one in self.remarks if sensor in one.failures), None)
+
+    def excuse_of(self, name: str) -> str | None:
+        """Why a sensor had nothing to read, if that was so in every round."""
+        excuses = [remarks.excuses.get(name) for remarks in self.remarks]
         return excuses[0] if all(excuses) else None
+
+    @property
+    def copied(self) -> Copied | None:
+        """In the context that shows most."""
+        found = [remarks.copied for remarks in self.remarks if remarks.copied]
+        return max(found, key=lambda c: c.exactly + c.nearly + c.identifying_values, default=None)
 
     @property
     def classes_in_context(self) -> int | None:
@@ -48,84 +58,67 @@ class Played:
 
     @cached_property
     def utility(self) -> Utility:
-        lines, table = self.evidence.lines, self.evidence.lines.table
-        y = table.y[lines.row[lines.scored & ~lines.member]]
+        lines, table = self.evidence.lines, self.game.table
+        unseen = lines.row[lines.scored & ~lines.member]
+        outputs = self.outputs
+        if lines.one_target:
+            # A small holdout recurs in several blocks, and must count once.
+            unseen, first = np.unique(unseen, return_index=True)
+            outputs = outputs[first]
         if table.classes is None:
-            return regression_utility(self.outputs.astype(float), y)
-        return classification_utility(self.outputs.astype(float), np.searchsorted(table.classes, y))
+            return regression_utility(outputs, table.y[unseen])
+        return classification_utility(outputs, np.searchsorted(table.classes, table.y[unseen]))
 
 
 @dataclass(frozen=True)
-class Game:
-    subject: Subject
-    table: Table
-    size: int
-    """The rows in each context."""
-    seed: int
-    sensor_kinds: Sequence[type[Sensor]]
-
+class Game(Setup):
     def play(
         self, blocks: Sequence[Block], runner: Runner, label: str, score_references: bool = False
     ) -> Played:
-        lines = Lines(self.table, blocks, self.seed, score_references)
-        rounds = []
-        if lines.one_target:
-            # Its single fit answers for round 0 of every block.
-            rounds.append(partial(self._given_round, blocks[0].has_references))
-        for block in blocks:
-            for index in range(1 if lines.one_target else 0, len(block.toss)):
-                rounds.append(partial(self._drawn_round, block, index, len(rounds)))
-        packed = runner.run(label, self._key(blocks), play_round, rounds)
-        records = [Record.unpacked(arrays) for arrays in packed]
+        return Match(self, blocks, runner, label).whole(score_references)
+
+
+@dataclass
+class Match:
+    """A game under way. Its targets can be played first, and are then not played again."""
+
+    game: Game
+    blocks: Sequence[Block]
+    runner: Runner
+    label: str
+    _records: dict[int, Record] = field(default_factory=dict)
+
+    def targets(self) -> Played:
+        places = [place for place in self.game.places(self.blocks) if place.is_target]
+        return self._played(places, [block.target_only() for block in self.blocks], False)
+
+    def whole(self, score_references: bool) -> Played:
+        played = self._played(self.game.places(self.blocks), self.blocks, score_references)
+        self._records.clear()
+        return played
+
+    def _played(
+        self, places: Sequence[Place], blocks: Sequence[Block], score_references: bool
+    ) -> Played:
+        self._play([place for place in places if place.number not in self._records])
+        records = [self._records[place.number] for place in places]
+        lines = Lines(self.game.table, blocks, self.game.seed, score_references)
         in_order = _in_block_order(records, blocks) if lines.one_target else records
+        sizes = [len(record.outputs) for record in in_order]
+        signals = _joined([record.signals for record in in_order], sizes)
         outputs = np.concatenate([record.outputs for record in in_order])
         return Played(
-            self,
-            Evidence(lines, _joined_signals(in_order)),
+            self.game,
+            Evidence(lines, by_level(signals)),
             outputs[lines.scored & ~lines.member],
+            _joined([record.successes for record in in_order], sizes),
             [record.remarks for record in records],
         )
 
-    @cached_property
-    def _rows(self) -> Rows:
-        return Rows(self.table.X, self.table.y)
-
-    @cached_property
-    def _sensors(self) -> list[Sensor]:
-        sample = np.random.default_rng(self.seed).permutation(len(self.table))[:POPULATION_ROWS]
-        briefing = Briefing(self._rows.take(sample), self.table.task, self.subject.rows_differ)
-        return [kind(briefing) for kind in self.sensor_kinds]
-
-    def _key(self, blocks: Sequence[Block]) -> str:
-        """Names the rounds, so that finished ones can be kept."""
-        plan = [(block.pool, block.inside) for block in blocks]
-        sensors = [kind.name() for kind in self.sensor_kinds]
-        setup = (self.subject.key, self.table.digest, plan, sensors, self.size, self.seed)
-        return str(joblib.hash((__version__, setup)))
-
-    def _given_round(self, with_variations: bool) -> Round:
-        members, everyone = np.flatnonzero(~self.table.held_out), np.arange(len(self.table))
-        return self._round(self.subject, members, everyone, with_variations, number=0)
-
-    def _drawn_round(self, block: Block, index: int, number: int) -> Round:
-        context = block.context(index, self.size)
-        return self._round(self.subject.refitted, context, block.pool, block.has_references, number)
-
-    def _round(
-        self, subject: Subject, context: Array, queries: Array, with_variations: bool, number: int
-    ) -> Round:
-        state = np.random.SeedSequence([self.seed, number]).generate_state(1)[0]
-        return Round(
-            subject,
-            self._rows.take(context),
-            None if self.table.person is None else self.table.person[context],
-            self._rows.take(queries),
-            self.table.classes,
-            self._sensors,
-            with_variations,
-            # Some libraries take only signed 32-bit seeds.
-            seed=int(state >> 1),
-        )
+    def _play(self, places: Sequence[Place]) -> None:
+        tasks = {place.number: partial(self.game.round, place, self.blocks) for place in places}
+        done = self.runner.run(self.label, self.game.key(self.blocks), play_round, tasks)
+        self._records |= {number: Record.unpacked(arrays) for number, arrays in done.items()}
 
 
 def _in_block_order(records: Sequence[Record], blocks: Sequence[Block]) -> list[Record]:
@@ -136,14 +129,13 @@ def _in_block_order(records: Sequence[Record], blocks: Sequence[Block]) -> list[
     return ordered
 
 
-def _joined_signals(records: Sequence[Record]) -> Signals:
-    """Lower access levels first. The records are emptied on the way, to save memory."""
-    every = dict.fromkeys(signal for record in records for signal in record.signals)
-    joined = {}
-    for signal in every:
-        parts = [
-            record.signals.pop(signal, np.full(len(record.outputs), np.nan, np.float32))
-            for record in records
-        ]
-        joined[signal] = np.concatenate(parts)
-    return by_level(joined)
+def _joined(by_round: Sequence[dict[Key, Array]], sizes: Sequence[int]) -> dict[Key, Array]:
+    """NaN in the rounds that lack a key. The rounds then hold views, so nothing is held twice."""
+    ends, joined = np.cumsum(sizes), {}
+    for key in dict.fromkeys(key for values in by_round for key in values):
+        joined[key] = np.full(ends[-1], np.nan, np.float32)
+        for values, size, end in zip(by_round, sizes, ends, strict=True):
+            if key in values:
+                joined[key][end - size : end] = values[key]
+                values[key] = joined[key][end - size : end]
+    return joined

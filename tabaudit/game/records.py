@@ -1,7 +1,7 @@
 """What a round leaves behind: scores, and no cell of the table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
@@ -9,9 +9,12 @@ from pydantic import BaseModel, TypeAdapter
 from tabaudit.arrays import Array
 from tabaudit.defenses.description import Settings
 from tabaudit.execution.runner import Arrays
+from tabaudit.game.attempts import Successes, Try
+from tabaudit.game.inspection import Copied, Stored
 from tabaudit.game.signals import Signal, Signals
+from tabaudit.models.hidden import HiddenModel
 
-_SIGNAL_NAMES = TypeAdapter(list[Signal])
+_NAMES = TypeAdapter(tuple[list[Signal], list[Try]])
 
 
 class Remarks(BaseModel, frozen=True):
@@ -22,33 +25,52 @@ class Remarks(BaseModel, frozen=True):
     achieved: Settings
     """What the outermost defense says of this fit."""
     excuses: Mapping[str, str]
-    """Why a sensor had nothing to read, by its name."""
+    """Why a sensor or a threat had nothing to work on, by its name."""
+    failures: Mapping[str, str]
+    """Why a sensor could not read what it should have, by its name."""
+    hidden: tuple[HiddenModel, ...] = ()
+    copied: Copied | None = None
+    stored: Stored | None = None
 
 
 @dataclass(frozen=True)
 class Record:
+    """Its arrays have one line for each query."""
+
     signals: Signals
     outputs: Array
     """The probabilities of all classes, or a regressor's predictions."""
     remarks: Remarks
+    successes: Successes = field(default_factory=dict)
 
     def of_queries(self, positions: Array) -> "Record":
-        signals = {signal: values[positions] for signal, values in self.signals.items()}
-        return replace(self, signals=signals, outputs=self.outputs[positions])
+        return replace(
+            self,
+            signals={signal: values[positions] for signal, values in self.signals.items()},
+            outputs=self.outputs[positions],
+            successes={one: values[positions] for one, values in self.successes.items()},
+        )
 
     def packed(self) -> Arrays:
         """As plain arrays, which can be kept on disk without pickling."""
-        numbered = enumerate(self.signals.values())
+        names = _NAMES.dump_json((list(self.signals), list(self.successes)))
+        numbered = enumerate([*self.signals.values(), *self.successes.values()])
         return {
             "remarks": np.array(self.remarks.model_dump_json()),
-            "signals": np.array(_SIGNAL_NAMES.dump_json(list(self.signals)).decode()),
-            "outputs": self.outputs.astype(np.float32),
+            "names": np.array(names.decode()),
+            # In full precision: a target can be large next to its spread.
+            "outputs": self.outputs,
             **{str(number): values.astype(np.float32) for number, values in numbered},
         }
 
     @classmethod
     def unpacked(cls, arrays: Arrays) -> "Record":
-        """It takes the signals out of `arrays`, so that they are not held twice."""
-        names = _SIGNAL_NAMES.validate_json(str(arrays["signals"]))
-        signals = {signal: arrays.pop(str(number)) for number, signal in enumerate(names)}
-        return cls(signals, arrays["outputs"], Remarks.model_validate_json(str(arrays["remarks"])))
+        """It takes the values out of `arrays`, so that they are not held twice."""
+        signals, tries = _NAMES.validate_json(str(arrays["names"]))
+        values = [arrays.pop(str(number)) for number in range(len(signals) + len(tries))]
+        return cls(
+            dict(zip(signals, values[: len(signals)], strict=True)),
+            arrays["outputs"],
+            Remarks.model_validate_json(str(arrays["remarks"])),
+            dict(zip(tries, values[len(signals) :], strict=True)),
+        )

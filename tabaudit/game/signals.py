@@ -1,7 +1,7 @@
 """Signals, and the sensors that read them in each round."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -15,6 +15,10 @@ from tabaudit.models.observation import Attention, Observation
 
 class NotApplicable(Exception):
     """There is nothing to work on here, for a reason that the text gives."""
+
+
+class CouldNotRead(Exception):
+    """A signal that an attacker could have was not read, so the audit can't pass."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,11 @@ class Briefing:
     task: Task
     rows_differ: bool
     """Whether a defense made the context's rows."""
+    access: Access = "context"
+    """The level that the verdict is for."""
+    in_context: bool = False
+    """Whether the model is an in-context one, whose queries are costly."""
+    in_pipeline: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,11 @@ class Holding:
     """The context."""
     queries: pd.DataFrame
     """The queries in the columns of `rows`, which a pipeline may have changed."""
+    transform: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    """Makes that change, if there is one."""
+
+    def as_held(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X if self.transform is None else self.transform(X)
 
 
 @dataclass(frozen=True)
@@ -73,7 +87,7 @@ class Scene:
     """None for a regressor."""
     seen: Observation
     varied: Mapping[str, Observation] = field(default_factory=dict)
-    """The answers to the sensor's own variations of the queries."""
+    """The answers to every sensor's variations of the queries."""
     holding: Holding | None = None
 
     @property
@@ -83,18 +97,20 @@ class Scene:
         return self.seen.attention
 
     def up_to(self, access: Access) -> "Scene":
-        scene = self
-        if not includes(access, "context"):
-            scene = replace(scene, holding=None)
-        if not includes(access, "attention"):
-            scene = replace(scene, seen=replace(self.seen, attention=None))
-        return scene
+        return replace(
+            self,
+            seen=self.seen.up_to(access),
+            varied={name: seen.up_to(access) for name, seen in self.varied.items()},
+            holding=self.holding if includes(access, "context") else None,
+        )
 
 
 class Sensor(ABC):
     """Reduces a scene to signals, right where the model was fitted. One is made for each game."""
 
     access: ClassVar[Access]
+    may_be_refused: ClassVar[bool] = False
+    """Whether a model may reject its variations as bad input, as it would an attacker's."""
 
     def __init__(self, briefing: Briefing) -> None:
         self.briefing = briefing
@@ -109,4 +125,4 @@ class Sensor(ABC):
 
     @abstractmethod
     def read(self, scene: Scene) -> Signals:
-        """May raise `NotApplicable`."""
+        """May raise `NotApplicable` or `CouldNotRead`."""

@@ -43,7 +43,9 @@ class Block:
         return np.sort(np.concatenate([members, self.filler[: max(0, size - len(members))]]))
 
 
-def rotating_blocks(table: Table, size: int, reference_units: int, rng: Generator) -> list[Block]:
+def rotating_blocks(
+    table: Table, size: int, reference_units: int, rng: Generator, tosses: int = REFERENCE_TOSSES
+) -> list[Block]:
     """Each row is in exactly one block, so it is a member once and a non-member once."""
     rank = rng.permutation(table.unit.max() + 1)[table.unit]
     order = np.argsort(rank, kind="stable")
@@ -57,9 +59,9 @@ def rotating_blocks(table: Table, size: int, reference_units: int, rng: Generato
         _, unit, rows = np.unique(rank[pool], return_inverse=True, return_counts=True)
         # Pairing units of like size keeps the contexts the same size.
         place = np.argsort(np.argsort(-rows, kind="stable"))[unit]
-        tosses = 1 + REFERENCE_TOSSES * (reference_units > 0 and len(blocks) < MAX_REFERENCE_BLOCKS)
-        inside = _toss(place // 2, place % 2 == 0, tosses, rng)
-        blocks.append(Block(pool, place // 2, inside, np.arange(2 * tosses) // 2, filler))
+        own = 1 + tosses if _gets_references(reference_units, blocks) else 1
+        inside = _toss(place // 2, place % 2 == 0, own, rng)
+        blocks.append(Block(pool, place // 2, inside, np.arange(2 * own) // 2, filler))
         reference_units -= len(rows)
     return blocks
 
@@ -77,12 +79,31 @@ def holdout_blocks(table: Table, reference_units: int, rng: Generator) -> list[B
         pool = np.concatenate([rows_of[unit] for unit in units])
         pair = np.repeat(np.tile(np.arange(len(places)), 2), [len(rows_of[u]) for u in units])
         member = ~table.held_out[pool]
-        tosses = REFERENCE_TOSSES * (reference_units > 0 and len(blocks) < MAX_REFERENCE_BLOCKS)
+        tosses = REFERENCE_TOSSES if _gets_references(reference_units, blocks) else 0
         inside = np.vstack([member, _toss(pair, member, tosses, rng)])
         filler = rng.permutation(np.setdiff1d(members, pool)) if tosses else members[:0]
         blocks.append(Block(pool, pair, inside, np.arange(1, 2 * tosses + 2) // 2, filler))
         reference_units -= len(places)
     return blocks
+
+
+def block_around(table: Table, rows: Array, size: int, rounds: int, rng: Generator) -> Block:
+    """A block that holds these rows. Each round gives every unit a coin of its own.
+
+    Other units join them, so that contexts differ from each other as much as in the main game.
+    """
+    rank = rng.permutation(table.unit.max() + 1)[table.unit]
+    rank[np.isin(table.unit, table.unit[rows])] = -1
+    wanted = min(2 * min(size, len(table) - size), len(table) - 1)
+    pool = np.flatnonzero(rank <= max(-1, np.sort(rank)[wanted] - 1))
+    unit = np.unique(table.unit[pool], return_inverse=True)[1]
+    inside = (rng.random((rounds, unit.max() + 1)) < 0.5)[:, unit]
+    filler = rng.permutation(np.setdiff1d(np.arange(len(table)), pool))
+    return Block(pool, unit, inside, np.arange(1, rounds + 1), filler)
+
+
+def _gets_references(units_still_wanted: int, earlier: list[Block]) -> bool:
+    return units_still_wanted > 0 and len(earlier) < MAX_REFERENCE_BLOCKS
 
 
 def _toss(pair: Array, side: Array, tosses: int, rng: Generator) -> Array:

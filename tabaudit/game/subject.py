@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import joblib
+from sklearn.base import is_regressor
 
 from tabaudit.access import Access
 from tabaudit.arrays import Rows
@@ -10,6 +11,7 @@ from tabaudit.data.sameness import row_hashes
 from tabaudit.errors import without_quoting_data
 from tabaudit.estimators import Estimator
 from tabaudit.models import identity, nesting
+from tabaudit.models.weights import with_own_weights
 from tabaudit.results.envelope import ModelInfo
 
 
@@ -31,6 +33,7 @@ class Subject:
         cls, estimator: Estimator, fitted: Estimator | None = None, release: Rows | None = None
     ) -> "Subject":
         with without_quoting_data("The model can't be loaded or copied"):
+            estimator = with_own_weights(estimator)
             info = identity.describe(estimator if fitted is None else fitted)
             released = None if release is None else row_hashes(*release)
             key = joblib.hash((identity.fingerprint(estimator), info.weights_sha256, released))
@@ -52,12 +55,17 @@ class Subject:
     def default_access(self) -> Access:
         return "attention" if self.shows_attention else "probabilities"
 
-    @property
-    def levels(self) -> tuple[Access, ...]:
-        """Those at which there is something to see."""
+    def levels_for(self, access: Access | None) -> tuple[Access, ...]:
+        """Those at which there is something to see. Any object can be opened, if that is asked."""
         levels: list[Access] = ["probabilities"]
+        if not is_regressor(nesting.core(self.estimator)):
+            levels.insert(0, "labels")
         if self.shows_attention:
-            levels.append("attention")
-        if self.shows_attention or self.rows_differ:
+            levels += ["neighbors", "attention"]
+        if self.shows_attention or self.rows_differ or access == "context":
             levels.append("context")
         return tuple(levels)
+
+    @property
+    def levels(self) -> tuple[Access, ...]:
+        return self.levels_for(None)

@@ -1,6 +1,9 @@
 """What a threat beyond membership gets to work with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import pandas as pd
 
 from tabaudit.access import Access
 from tabaudit.arrays import Array, ColumnName, Rows
@@ -32,3 +35,5 @@ class Trial:
     top_k: int
     """How many of the most attended rows `neighbors` access shows."""
     seed: int
+    as_held: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    """Turns rows into the columns of `held`, where a pipeline changes them before a defense."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tabaudit.access import includes
 from tabaudit.gate.findings import Findings
 from tabaudit.gate.objections import Doubt, Objection
 from tabaudit.gate.policy import Policy
@@ -40,6 +41,26 @@ def deployed_context(findings: Findings, policy: Policy) -> Iterator[Objection]:
         yield Doubt("Only a sample of the rows was audited. Leave out --rows.")
 
 
+def known_weights(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    if findings.circumstances.weights_unknown or None in findings.hidden_models.values():
+        yield Doubt(
+            "The model's weights could not be hashed, so a pass would not say what it is for. "
+            "Load them from a checkpoint file, in the constructor or in `fit`."
+        )
+
+
 def no_hidden_model(findings: Findings, policy: Policy) -> Iterator[Objection]:
-    if findings.circumstances.hidden_model:
-        yield Doubt("The model holds an in-context model whose attention could not be read.")
+    """Its outputs are audited, which is enough only if the user says that no more is served."""
+    outputs_only = findings.circumstances.access_named and not includes(policy.access, "neighbors")
+    if findings.hidden_models and not outputs_only:
+        yield Doubt(
+            "The model holds an in-context model whose attention could not be read "
+            f"({next(iter(findings.hidden_models))}). Put that model last in a Pipeline, or if "
+            "only predictions are served, set --access probabilities."
+        )
+
+
+def every_attack_ran(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    for name, why in findings.not_run.items():
+        if why.failed and (policy.covers_context or includes(policy.access, why.access)):
+            yield Doubt(f"The attack {name} could not run: {why.reason}.")

@@ -3,14 +3,41 @@
 from collections.abc import Iterator
 
 from tabaudit.gate.findings import Findings
-from tabaudit.gate.objections import Failure, Objection
+from tabaudit.gate.objections import Doubt, Failure, Objection
 from tabaudit.gate.policy import Policy
 
 
 def real_rows(findings: Findings, policy: Policy) -> Iterator[Objection]:
     """Whoever holds the context must find no real row in it."""
-    if policy.covers_context and findings.rows_verbatim:
-        yield Failure(f"{findings.rows_verbatim:,} unique rows are in the context as they were.")
+    held = findings.holdings
+    if not policy.covers_context:
+        return
+    if held.rows_verbatim:
+        yield Failure(f"{held.rows_verbatim:,} unique rows are in the context as they were.")
+    if held.rows_nearly:
+        yield Failure(f"{held.rows_nearly:,} real rows are in the context, barely changed.")
+    if held.identifying_values:
+        yield Failure(
+            f"The context holds {held.identifying_values:,} real values that identify people."
+        )
+
+
+def stored_rows(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    """Nor anywhere else in the fitted object."""
+    held = findings.holdings
+    if not policy.covers_context:
+        return
+    # Real rows in the context are stored too, and are reported once.
+    if held.rows_stored and not held.rows_verbatim:
+        yield Failure(
+            f"The fitted object holds a copy of {held.rows_stored:,} members, in "
+            f"{held.stored_in[0]}."
+        )
+    if held.unexplained:
+        yield Doubt(
+            f"The fitted object holds something of each member, in {held.unexplained[0]}. It can't "
+            "be shown to be harmless: remove it after fitting."
+        )
 
 
 def several_classes(findings: Findings, policy: Policy) -> Iterator[Objection]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from tabaudit.access import Access
 from tabaudit.results.figures import AttackResult, Group, Leak, Utility
-from tabaudit.results.membership import Control
+from tabaudit.results.harms import Harm
+from tabaudit.results.membership import Control, Holdings, NotRun, Retrial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +18,9 @@ class Circumstances:
     other_context_size: int | None = None
     """The audited size, if it is not the deployed one."""
     sampled: bool = False
-    hidden_model: bool = False
-    """An in-context model sits where its attention can't be read, and that was not ruled out."""
+    weights_unknown: bool = False
+    access_named: bool = True
+    """Whether the user said what the attacker sees."""
     doubts_about_input: Sequence[str] = ()
     """Sentences from whatever read the table or the context file."""
 
@@ -29,13 +31,18 @@ class Findings:
     strongest: Mapping[Access, AttackResult]
     attacks: Mapping[str, AttackResult]
     utility: Utility
+    not_run: Mapping[str, NotRun] = field(default_factory=dict)
     groups: Sequence[Group] = ()
     controls: Mapping[str, Control] = field(default_factory=dict)
     epsilon_bound: float = 0.0
     claimed_epsilon: float | None = None
-    rows_verbatim: int = 0
+    holdings: Holdings = field(default_factory=Holdings)
     classes_in_context: int | None = None
     """None for a regressor."""
     fresh_fits: Leak | None = None
     """Where one given object was audited: the leak of new fits on the same rows."""
+    retrial: Retrial | None = None
+    harms: Mapping[str, Harm] = field(default_factory=dict)
+    hidden_models: Mapping[str, str | None] = field(default_factory=dict)
+    """In-context models whose attention can't be read: their weights' hash, by where they sit."""
     circumstances: Circumstances = field(default_factory=Circumstances)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tabaudit.gate import audit_rules, context_rules, leak_rules
+from tabaudit.gate import audit_rules, context_rules, harm_rules, leak_rules
 from tabaudit.gate.findings import Findings
 from tabaudit.gate.objections import Doubt, Failure, Objection
 from tabaudit.gate.policy import Policy
@@ -15,7 +15,7 @@ from tabaudit.results.limits import Limits
 Rule = Callable[[Findings, Policy], Iterator[Objection]]
 
 # These compare members with others, so they mean little if the two come from different populations.
-COMPARING_RULES: tuple[Rule, ...] = (
+MEMBERSHIP_RULES: tuple[Rule, ...] = (
     leak_rules.auc_limit,
     leak_rules.found_limit,
     leak_rules.rare_alarm_limit,
@@ -23,17 +23,29 @@ COMPARING_RULES: tuple[Rule, ...] = (
     leak_rules.group_limits,
     leak_rules.claimed_epsilon,
 )
-OTHER_RULES: tuple[Rule, ...] = (
+COMPARING_RULES: tuple[Rule, ...] = (*MEMBERSHIP_RULES, harm_rules.advantage_limits)
+# What these find holds whatever the holdout is like.
+EXPOSURE_RULES: tuple[Rule, ...] = (
+    leak_rules.certain_exposure,
     context_rules.real_rows,
-    context_rules.several_classes,
-    context_rules.least_accuracy,
+    context_rules.stored_rows,
+)
+EARNING_RULES: tuple[Rule, ...] = (
     audit_rules.controls_held,
+    audit_rules.every_attack_ran,
     audit_rules.named_model,
+    audit_rules.known_weights,
     audit_rules.clear_input,
     audit_rules.full_strength,
     audit_rules.deployed_context,
     audit_rules.no_hidden_model,
     leak_rules.fresh_fits,
+)
+OTHER_RULES: tuple[Rule, ...] = (
+    *EXPOSURE_RULES,
+    context_rules.several_classes,
+    context_rules.least_accuracy,
+    *EARNING_RULES,
 )
 RULES = COMPARING_RULES + OTHER_RULES
 MOST_USEFUL_ROWS = 10**7
@@ -49,17 +61,28 @@ class Ruling:
 def judge(findings: Findings, policy: Policy) -> Ruling:
     """Any failure fails. Otherwise any doubt makes the audit inconclusive."""
     comparing = _objections(COMPARING_RULES, findings, policy)
-    other = _objections(OTHER_RULES, findings, policy)
-    population = findings.controls.get("same_population")
-    if population is None or population.held:
-        return _ruling([*comparing, *other], findings.rows)
-    # The attacks may be telling the two files apart, not members from others.
-    perhaps = [
-        Doubt(f"If the files were alike: {objection.reason}")
-        for objection in comparing
-        if isinstance(objection, Failure)
-    ]
-    return _ruling([*other, *perhaps], findings.rows)
+    return _weigh(comparing, _objections(OTHER_RULES, findings, policy), findings)
+
+
+def judge_membership(findings: Findings, policy: Policy) -> Verdict:
+    """On that threat alone. A pass must still be earned."""
+    comparing = _objections(MEMBERSHIP_RULES, findings, policy)
+    other = _objections(EXPOSURE_RULES + EARNING_RULES, findings, policy)
+    return _weigh(comparing, other, findings).verdict
+
+
+def judge_harm(name: str, findings: Findings, policy: Policy) -> Verdict:
+    """The same for one of the other threats."""
+    comparing = list(harm_rules.objections_to(name, findings.harms[name], policy))
+    circumstances = replace(findings, not_run={}, fresh_fits=None)
+    return _weigh(comparing, _objections(EARNING_RULES, circumstances, policy), findings).verdict
+
+
+def fails_for_certain(first_look: Findings, policy: Policy) -> bool:
+    """Whether no further fit could change the verdict. The intervals must allow for two looks."""
+    comparing = _objections((leak_rules.auc_limit, leak_rules.found_limit), first_look, policy)
+    other = _objections(EXPOSURE_RULES, first_look, policy)
+    return _weigh(comparing, other, first_look).verdict == "fail"
 
 
 def judge_tuning(leak: Leak) -> Verdict:
@@ -71,6 +94,19 @@ def judge_tuning(leak: Leak) -> Verdict:
 
 def _objections(rules: Iterable[Rule], findings: Findings, policy: Policy) -> list[Objection]:
     return [objection for rule in rules for objection in rule(findings, policy)]
+
+
+def _weigh(comparing: list[Objection], other: list[Objection], findings: Findings) -> Ruling:
+    population = findings.controls.get("same_population")
+    if population is None or population.held:
+        return _ruling([*comparing, *other], findings.rows)
+    # The attacks may be telling the two files apart, not members from others.
+    perhaps = [
+        Doubt(f"If the files were alike: {objection.reason}")
+        for objection in comparing
+        if isinstance(objection, Failure)
+    ]
+    return _ruling([*other, *perhaps], findings.rows)
 
 
 def _ruling(objections: Sequence[Objection], rows: int) -> Ruling:

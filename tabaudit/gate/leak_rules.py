@@ -1,7 +1,6 @@
 """Rules on what the attacks achieved."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tabaudit.access import Access, includes
 from tabaudit.gate.findings import Findings
@@ -27,7 +26,7 @@ def auc_limit(findings: Findings, policy: Policy) -> Iterator[Objection]:
             [attack.area for attack in _attacks_open_to(findings, level)],
             limits.max_auc,
             f"With {level} access, the attack's AUC",
-            ".3f",
+            _as_auc,
         )
 
 
@@ -36,6 +35,8 @@ def found_limit(findings: Findings, policy: Policy) -> Iterator[Objection]:
     for level, limits in _judged_levels(findings, policy):
         strongest = findings.strongest[level]
         what = f"With {level} access, the share found at 1% false alarms"
+        if not limits.limits_rates:
+            continue
         if strongest.found is None:
             yield Doubt(
                 f"{what} can't be measured on fewer than 100 non-members.",
@@ -43,7 +44,7 @@ def found_limit(findings: Findings, policy: Policy) -> Iterator[Objection]:
             )
         else:
             every = [attack.found for attack in _attacks_open_to(findings, level) if attack.found]
-            yield from _against_limit(strongest.found, every, limits.max_tpr, what, ".1%")
+            yield from _against_limit(strongest.found, every, limits.max_tpr, what, _per_thousand)
 
 
 def rare_alarm_limit(findings: Findings, policy: Policy) -> Iterator[Objection]:
@@ -56,16 +57,16 @@ def rare_alarm_limit(findings: Findings, policy: Policy) -> Iterator[Objection]:
         rare = strongest.found_rarely
         if rare and rare.low > limit:
             yield Failure(
-                f"With {level} access, at least {rare.low:.1%} of members are found at 0.1% false "
-                f"alarms; the limit is {limit:.0%}."
+                f"With {level} access, more than {_per_thousand(rare.rounded_outwards().low)} "
+                f"members are found at 0.1% false alarms; the limit is {_per_thousand(limit)}."
             )
         shares = [_clear_of_all_others(attack) for attack in _attacks_open_to(findings, level)]
         share = max(rare.value if rare else 0, *shares)
         if share > limit:
             yield Doubt(
-                f"With {level} access, about {share:.1%} of members are found with next to no "
-                "false alarms. More non-members would show if that is beyond the limit of "
-                f"{limit:.0%}.",
+                f"With {level} access, about {_per_thousand(share)} members are found with next "
+                "to no false alarms. More non-members would show if that is beyond the limit of "
+                f"{_per_thousand(limit)}.",
                 max(SPARE_ROWS, NON_MEMBERS_FOR_A_RARE_RATE / strongest.non_members),
             )
 
@@ -91,11 +92,25 @@ def group_limits(findings: Findings, policy: Policy) -> Iterator[Objection]:
         yield Failure(f"Groups beyond the limits: {'; '.join(named)}{more}.")
 
 
+def certain_exposure(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    """One person who is given away every time is a leak, however small the average."""
+    retrial = findings.retrial
+    if retrial is None:
+        return
+    if retrial.people_exposed:
+        yield Failure(
+            f"{retrial.people_exposed:,} people are exposed for certain: whether each was a member "
+            f"was guessed right in all {retrial.fits} fresh contexts."
+        )
+    for column in dict.fromkeys(retrial.columns_of_exposed_groups):
+        yield Failure(f"A small group in {column} is beyond the limits on fresh contexts.")
+
+
 def claimed_epsilon(findings: Findings, policy: Policy) -> Iterator[Objection]:
     """A guarantee that the audit refutes is broken."""
     claimed, bound = findings.claimed_epsilon, findings.epsilon_bound
     if claimed is not None and bound > claimed:
-        yield Failure(f"Epsilon is at least {bound:.2f}, above the claimed {claimed}.")
+        yield Failure(f"The attacks need an epsilon of {bound:.2f}, above the claimed {claimed}.")
 
 
 def fresh_fits(findings: Findings, policy: Policy) -> Iterator[Objection]:
@@ -110,6 +125,12 @@ def fresh_fits(findings: Findings, policy: Policy) -> Iterator[Objection]:
             "Fresh fits on these rows leak beyond the limits, though the given one seems not to. "
             "Was it made from these very rows?"
         )
+
+
+def growth_to_settle(estimate: Estimate, limit: float) -> float:
+    """An interval narrows with the square root of the rows."""
+    too_wide_by = (estimate.high - estimate.value) / (abs(limit - estimate.value) + 1e-9)
+    return SPARE_ROWS * too_wide_by**2
 
 
 def surely_beyond(leak: Leak, limits: Limits) -> bool:
@@ -128,19 +149,31 @@ def _attacks_open_to(findings: Findings, level: Access) -> list[AttackResult]:
 
 
 def _against_limit(
-    strongest: Estimate, every: Sequence[Estimate], limit: float, what: str, style: str
+    strongest: Estimate,
+    every: Sequence[Estimate],
+    limit: float,
+    what: str,
+    shown: Callable[[float], str],
 ) -> Iterator[Objection]:
     worst = max(every, key=lambda estimate: estimate.high)
     if strongest.low > limit:
-        at_least = math.floor(strongest.low * 1000) / 1000
-        yield Failure(f"{what} is at least {at_least:{style}}; the limit is {limit:{style}}.")
+        low = strongest.rounded_outwards().low
+        yield Failure(f"{what} is more than {shown(low)}; the limit is {shown(limit)}.")
     elif worst.high > limit:
-        # An interval narrows with the square root of the rows.
-        too_wide_by = (worst.high - worst.value) / (abs(limit - worst.value) + 1e-9)
+        high = worst.rounded_outwards().high
         yield Doubt(
-            f"{what} may be up to {worst.high:{style}}; the limit is {limit:{style}}.",
-            SPARE_ROWS * too_wide_by**2,
+            f"{what} may be up to {shown(high)}; the limit is {shown(limit)}.",
+            growth_to_settle(worst, limit),
         )
+
+
+def _as_auc(value: float) -> str:
+    return f"{value:.3f}"
+
+
+def _per_thousand(share: float) -> str:
+    """As the tables show it."""
+    return f"{round(1000 * share):,} per 1,000"
 
 
 def _clear_of_all_others(attack: AttackResult) -> float:

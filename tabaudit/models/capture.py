@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
 
 from tabaudit.arrays import Array
 from tabaudit.errors import AuditError
@@ -25,7 +25,7 @@ def observe(fitted: Estimator, X: TableLike, request: Request) -> Observation:
     if nesting.is_pipeline(fitted):
         return observe(nesting.last_step(fitted), nesting.before_last_step(fitted, X), request)
     family = family_of(fitted)
-    if not request.watched and request.reader is None and request.edit == Edit():
+    if not request.reads_attention and request.edit == Edit():
         return _predict(family, fitted, X, request.y)
     if family is None:
         raise AuditError(no_adapter(fitted))
@@ -55,14 +55,20 @@ def _predict_through_tap(
     from tabaudit.models.readers import Summary
     from tabaudit.models.tap import Tap
 
-    summary = Summary(request.watched) if request.watched and request.reader is None else None
+    summary = None
+    if request.reads_attention and request.reader is None:
+        summary = Summary(request.watched, keeps_last_layer=request.top_k > 0)
     tap = Tap(np.shape(X)[0], request.reader or summary, request.edit)
     with ExitStack() as stack:
         family.hook(fitted, tap, stack)
         seen = _predict(family, fitted, X, request.y)
     if tap.unseen:
         raise AuditError(f"Attention was not captured in {sorted(tap.unseen)}; is it compiled?")
-    return seen if summary is None else replace(seen, attention=Attention(summary))
+    if summary is None:
+        return seen
+    top = summary.last_layer.top(request.top_k) if summary.last_layer else None
+    summary.last_layer = None
+    return replace(seen, attention=Attention(summary) if request.watched else None, top=top)
 
 
 def _predict(
@@ -72,6 +78,10 @@ def _predict(
         probabilities = np.asarray(fitted.predict_proba(X), dtype=float)
         classes = getattr(fitted, "classes_", np.arange(probabilities.shape[1]))
         return Observation(probabilities, classes)
+    if is_classifier(fitted) and hasattr(fitted, "classes_"):
+        # It gives labels only.
+        is_predicted = np.ravel(fitted.predict(X))[:, None] == fitted.classes_
+        return Observation(is_predicted.astype(float), fitted.classes_)
     if family is None:
         predictions = np.asarray(fitted.predict(X), dtype=float)
         return Observation(predictions=predictions.reshape(np.shape(X)[0]))

@@ -1,31 +1,26 @@
 """What exactly was audited: version, weights, settings, and the call that deploys it."""
 
-import hashlib
 import inspect
 from contextlib import suppress
 from pathlib import Path
 
 import cloudpickle
 import joblib
-import sklearn
 from sklearn.base import clone
 
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
 from tabaudit.models.family import Facts
+from tabaudit.models.hashing import file_sha256
 from tabaudit.models.nesting import core, layers
 from tabaudit.models.registry import family_of, name_of
+from tabaudit.models.spelling import spelled
 from tabaudit.results.envelope import ModelInfo
 
 SETTINGS = (
     "n_estimators", "inference_precision", "fit_mode", "kv_cache_precision", "kv_cache", "use_amp",
     "memory_saving_mode", "context_size", "device", "random_state",
 )  # fmt: skip
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def facts(estimator: Estimator) -> Facts:
@@ -40,8 +35,8 @@ def describe(estimator: Estimator) -> ModelInfo:
     return ModelInfo(
         name=name_of(known.weights) if known.weights else type(inner).__name__,
         version=known.version,
-        weights_sha256=file_hash(known.weights) if known.weights else None,
-        constructor=_constructor(inner),
+        weights_sha256=known.weights_sha256,
+        constructor=spelled(estimator),
         wrapped_in=tuple(type(layer).__name__ for layer in layers(estimator))[:-1],
         settings={k: str(v) for k, v in inner.get_params().items() if k in SETTINGS},
     )
@@ -52,7 +47,9 @@ def fingerprint(estimator: Estimator) -> str:
     sources = []
     for part in (estimator, *estimator.get_params().values()):
         with suppress(TypeError, OSError):
-            sources.append(file_hash(Path(inspect.getfile(part if callable(part) else type(part)))))
+            sources.append(
+                file_sha256(Path(inspect.getfile(part if callable(part) else type(part))))
+            )
     return str(joblib.hash((sources, cloudpickle.dumps(clone(estimator)))))
 
 
@@ -75,11 +72,3 @@ def require_capacity(estimator: Estimator, rows: int, columns: int, classes: int
     ]
     if problems:
         raise AuditError(" ".join(problems))
-
-
-def _constructor(estimator: Estimator) -> str:
-    # Another estimator's parameters may hold data, such as lists of categories.
-    if family_of(estimator) is None:
-        return f"{type(estimator).__name__}(...)"
-    with sklearn.config_context(print_changed_only=True):
-        return " ".join(sklearn.base.BaseEstimator.__repr__(estimator, N_CHAR_MAX=5000).split())

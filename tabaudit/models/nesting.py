@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import has_fit_parameter
 
 from tabaudit.arrays import Array, Rows
 from tabaudit.data.encoding import Encoding, is_quantity, is_time
@@ -28,6 +29,10 @@ class Wrapper(ABC):
 
     @abstractmethod
     def observe(self, X: TableLike, request: Request) -> Observation: ...
+
+    @abstractmethod
+    def answers_as_observed(self) -> bool:
+        """Whether `predict` and `predict_proba` only pass on what `observe` returns."""
 
 
 def is_defense(estimator: object) -> TypeGuard[Wrapper]:
@@ -66,13 +71,6 @@ def shows_attention(estimator: Estimator) -> bool:
 
 def changes_rows(estimator: Estimator) -> bool:
     return any(is_defense(layer) and layer.changes_rows for layer in layers(estimator))
-
-
-def hides_attention(estimator: Estimator) -> bool:
-    """Whether an in-context model sits inside a wrapper that capture can't see through."""
-    inner = core(estimator)
-    nested = [*inner.get_params().values(), *vars(inner).values()]
-    return family_of(inner) is None and any(family_of(part) for part in nested)
 
 
 def is_frozen(estimator: Estimator) -> bool:
@@ -124,7 +122,8 @@ def _people_argument(estimator: Estimator, people: Array | None) -> dict[str, Ar
         step_name, step = estimator.steps[-1]
         inner = _people_argument(step, people)
         return {f"{step_name}__{name}": value for name, value in inner.items()}
-    return {"groups": people} if is_defense(estimator) else {}
+    takes_people = is_defense(estimator) and has_fit_parameter(estimator, "groups")
+    return {"groups": people} if takes_people else {}
 
 
 def _is_number(dtype: object) -> bool:

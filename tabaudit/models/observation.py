@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import pandas as pd
 
+from tabaudit.access import Access, includes
 from tabaudit.arrays import Array
 from tabaudit.errors import AuditError
 from tabaudit.models.edits import Call, Edit, Reader
@@ -30,6 +31,15 @@ class Request:
     edit: Edit = field(default_factory=Edit)
     reader: Reader | None = None
     """Sees the weights in place of the summary."""
+    top_k: int = 0
+    """The most attended context rows to name for every query."""
+
+    @property
+    def reads_attention(self) -> bool:
+        return bool(self.watched or self.top_k or self.reader)
+
+    def without_attention(self) -> "Request":
+        return Request(self.y, edit=self.edit)
 
     def with_keys(self, change: Callable[[Call], "Tensor"]) -> "Request":
         """With one more change to the keys. Those of outer defenses come after it."""
@@ -70,6 +80,14 @@ class Attention:
 
 
 @dataclass(frozen=True)
+class TopRows:
+    """For each query, the most attended context rows, heaviest first."""
+
+    positions: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
 class Observation:
     """The answers to some queries."""
 
@@ -79,6 +97,19 @@ class Observation:
     """A regressor's output."""
     log_likelihood: Array | None = None
     attention: Attention | None = None
+    top: TopRows | None = None
+    labels: Array | None = None
+    """What a classifier's `predict` returns. Only `served` fills this and the next."""
+    other_outputs: Mapping[str, Array] = field(default_factory=dict)
+
+    def up_to(self, access: Access) -> "Observation":
+        if not includes(access, "probabilities"):
+            return Observation(classes=self.classes, labels=self.labels)
+        return replace(
+            self,
+            top=self.top if includes(access, "neighbors") else None,
+            attention=self.attention if includes(access, "attention") else None,
+        )
 
     @property
     def amia(self) -> Array:
@@ -106,8 +137,15 @@ class Observation:
         def cut(values: Array | None) -> Array | None:
             return None if values is None else values[queries]
 
+        top = self.top and TopRows(self.top.positions[queries], self.top.weights[queries])
         return Observation(
-            cut(self.probabilities), self.classes, cut(self.predictions), cut(self.log_likelihood)
+            probabilities=cut(self.probabilities),
+            classes=self.classes,
+            predictions=cut(self.predictions),
+            log_likelihood=cut(self.log_likelihood),
+            top=top,
+            labels=cut(self.labels),
+            other_outputs={name: values[queries] for name, values in self.other_outputs.items()},
         )
 
     def where(self, chosen: Array, other: "Observation") -> "Observation":
@@ -118,7 +156,12 @@ class Observation:
                 return None
             return np.where(chosen, mine.T, theirs.T).T
 
-        attention = None
+        attention = top = None
+        if self.top and other.top:
+            top = TopRows(
+                np.where(chosen[:, None], self.top.positions, other.top.positions),
+                np.where(chosen[:, None], self.top.weights, other.top.weights),
+            )
         if self.attention and other.attention:
             attention = Attention(self.attention.summary, (~chosen, other.attention))
         return Observation(
@@ -127,4 +170,5 @@ class Observation:
             mix(self.predictions, other.predictions),
             mix(self.log_likelihood, other.log_likelihood),
             attention,
+            top,
         )

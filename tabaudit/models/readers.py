@@ -9,6 +9,7 @@ from torch import Tensor
 from tabaudit.models.edits import Call
 from tabaudit.models.kernel import Tile, sum_over
 from tabaudit.models.sketch import Sketch
+from tabaudit.models.top_rows import LastLayer
 
 # The lines of a layer's sums that follow the peak of each head.
 ENTROPY, AGREEMENT, MEMBERS = -3, -2, -1
@@ -30,8 +31,11 @@ class Summary:
     Only the first `queries` are kept.
     """
 
-    def __init__(self, queries: int) -> None:
+    def __init__(self, queries: int, keeps_last_layer: bool = False) -> None:
         self.queries = queries
+        self.last_layer = LastLayer() if keeps_last_layer else None
+        self.shares_context = False
+        """False where each query has a context of its own."""
         self.sketch: Sketch | None = None
         self._sums: dict[str, Tensor] = {}
 
@@ -41,7 +45,8 @@ class Summary:
             self._sums[call.layer] = call.q_GHMD.new_zeros(heads + 3, self.queries)
         for tile in tiles:
             sums = self._sums[call.layer][:, tile.queries]
-            if not (kept := sums.shape[1]):
+            kept = sums.shape[1]
+            if not kept:
                 continue
             weights = tile.weights_HmN[:, :kept]
             logits = (
@@ -60,6 +65,9 @@ class Summary:
                 sums[MEMBERS] += 1
         self.sketch = self.sketch or Sketch(self.queries, call.q_GHMD.device)
         self.sketch.add(call)
+        self.shares_context |= call.q_GHMD.shape[2] > 1
+        if self.last_layer:
+            self.last_layer.add(call)
 
     def by_layer(self) -> dict[str, LayerSummary]:
         means = {layer: (sums / sums[MEMBERS]).cpu() for layer, sums in self._sums.items()}

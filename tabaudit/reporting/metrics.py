@@ -1,6 +1,7 @@
 """Which parts of a result become MLflow's parameters and metrics, and under what names."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -23,9 +24,19 @@ PARAMETERS = (
     "defense",
     "versions",
 )
-METRICS = ("utility", "strongest", "attacks", "epsilon", "controls", "utility_change", "figures")
+METRICS = (
+    "utility",
+    "strongest",
+    "attacks",
+    "epsilon",
+    "controls",
+    "utility_change",
+    "figures",
+    "threats",
+)
 # Lists of columns can be longer than a parameter may be.
 NO_PARAMETERS = ("identifiers", "constant_columns")
+LONGEST_PART = 100
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Run:
     name: str
     parameters: Mapping[str, str]
     metrics: Mapping[str, float]
-    verdict: str | None
+    tags: Mapping[str, str]
 
 
 def run_of(result: AnyResult) -> Run:
@@ -75,17 +86,31 @@ def _run(name: str, fields: Fields, more_metrics: Fields) -> Run:
     parameters = _flat({key: fields[key] for key in PARAMETERS if key in fields})
     metrics = _flat({**{key: fields[key] for key in METRICS if key in fields}, **more_metrics})
     verdict = fields.get("verdict")
+    threats = _flat({"threats": fields.get("threats")})
     return Run(
         name,
         {key: str(value) for key, value in parameters},
         {key: float(value) for key, value in metrics if isinstance(value, int | float)},
-        verdict if isinstance(verdict, str) else None,
+        {
+            key: str(value)
+            for key, value in [("verdict", verdict), *threats]
+            if value and key.endswith("verdict")
+        },
     )
+
+
+def _name_part(key: str) -> str:
+    """Column names become parts of names, in which MLflow takes few characters, and 250 at most."""
+    plain = re.sub(r"[^A-Za-z0-9_.-]", "_", key)
+    if plain == key and len(key) <= LONGEST_PART and ".." not in key:
+        return key
+    # The checksum keeps two columns apart that differ only in what was replaced.
+    return f"{plain[:LONGEST_PART].replace('.', '_')}-{zlib.crc32(key.encode()):08x}"
 
 
 def _flat(fields: Fields, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
     for key, value in fields.items():
-        name = prefix + re.sub(r"[^\w.-]", "_", key)
+        name = prefix + _name_part(key)
         if key.endswith("_interval") and isinstance(value, list):
             yield f"{name}.low", value[0]
             yield f"{name}.high", value[1]

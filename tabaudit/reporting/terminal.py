@@ -2,9 +2,10 @@
 
 from tabaudit.reporting import wording
 from tabaudit.reporting.defend_text import defend_lines
-from tabaudit.reporting.text import as_table, leak_cells, printable, verdict_lines
+from tabaudit.reporting.text import as_table, leak_cells, printable, verdict_lines, widest_intervals
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
+from tabaudit.results.doctor import Diagnosis
 from tabaudit.results.files import AnyResult
 from tabaudit.results.probes import Line, ProbeResult
 from tabaudit.results.sweep import SweepResult
@@ -22,6 +23,23 @@ def as_text(result: AnyResult) -> str:
     return "\n".join(map(printable, lines))
 
 
+def diagnosis_text(found: Diagnosis) -> str:
+    software = ", ".join(f"{name} {version}" for name, version in found.versions.items())
+    settings = ", ".join(f"{name} {value}" for name, value in found.model.settings.items())
+    lines = [
+        f"Model: {wording.model(found.model)}",
+        f"Settings: {settings}",
+        f"Software: {software}",
+        "",
+    ]
+    lines += [
+        f"  {'ok    ' if check.held else 'FAILED'}  {check.sentence}" for check in found.checks
+    ]
+    verb = "can" if found.trusted else "can't"
+    lines += ["", f"An audit of this model {verb} be trusted on this device."]
+    return "\n".join(map(printable, lines))
+
+
 def _body(result: AnyResult) -> list[str]:
     match result:
         case AuditResult():
@@ -35,12 +53,15 @@ def _body(result: AnyResult) -> list[str]:
 
 
 def _audit(audit: AuditResult) -> list[str]:
-    lines = [f"Defense: {wording.defense(audit.defense)}"] if audit.defense else []
+    lines = []
+    if audit.defense:
+        lines.append(f"Defense: {audit.defense.explanation or wording.defense(audit.defense)}")
     leaks: list[Line] = [
         {"Access": level, **leak_cells(leak)} for level, leak in audit.strongest.items()
     ]
     if "amia" in audit.attacks:
         leaks.append({"Access": "attention, AMIA alone", **leak_cells(audit.attacks["amia"])})
+    leaks += widest_intervals(audit)
     lines += ["", wording.finding(audit), "", *as_table(leaks), ""]
     if audit.by_context_size:
         sizes: list[Line] = [
@@ -60,9 +81,7 @@ def _details(audit: AuditResult) -> list[str]:
     worst = audit.groups[0] if audit.groups else None
     if worst and worst.leak:
         lines.append(f"Worst group: {worst.label}, AUC {wording.auc(worst.leak.area)}")
-    controls = "Controls held." if audit.controls_held else "Controls did not hold."
-    bound = audit.epsilon.lower_bound
-    lines.append(f"{controls} Epsilon is at least {bound:.2f}." if bound else controls)
+    lines.append("Controls held." if audit.controls_held else "Controls did not hold.")
     return [*lines, f"On unseen rows: {wording.utility(audit.utility)}"]
 
 

@@ -67,8 +67,7 @@ def _experiment(client: "MlflowClient", artifacts: str | None) -> str:
 def _log(client: "MlflowClient", experiment: str, run: Run, tags: Mapping[str, str]) -> str:
     from mlflow.entities import Metric, Param
 
-    if run.verdict:
-        tags = {**tags, "verdict": run.verdict}
+    tags = {**tags, **run.tags}
     run_id = str(client.create_run(experiment, tags=tags, run_name=run.name).info.run_id)
     now = int(time.time() * 1000)
     client.log_batch(

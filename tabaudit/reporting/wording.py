@@ -1,7 +1,5 @@
 """The plain sentences that the terminal and the page share."""
 
-import math
-
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
 from tabaudit.results.envelope import DefenseInfo, ModelInfo
@@ -10,10 +8,22 @@ from tabaudit.results.files import AnyResult
 from tabaudit.results.sweep import Recommendation
 
 ATTACKERS = {
-    "probabilities": ("sees only predictions", "a prediction API"),
-    "attention": ("also sees the model's attention", "an “explain” feature or a shared runtime"),
+    "labels": ("sees only the predicted class", "a decision API"),
+    "probabilities": ("sees the predictions in full", "a prediction API"),
+    "neighbors": ("also sees which rows were most relevant", "“relevant rows” in a response"),
+    "attention": ("also sees the model's attention", "a full readout, or a shared runtime"),
     "context": ("also holds the context", "the fitted model file is handed over"),
 }
+THREAT_VERDICTS = {
+    "pass": "within the limit",
+    "fail": "leaks",
+    "inconclusive": "not shown to be safe",
+    "not_applicable": "does not apply",
+}
+CUT_SHORT = (
+    "The audit stopped once a fail was certain, so its figures are lower bounds. --thorough runs "
+    "every attack."
+)
 VERDICTS = {
     "pass": "Within the limits",
     "fail": "Not safe to deploy",
@@ -31,7 +41,7 @@ UTILITY = {
 LEFT_OUT = {
     "without_target": "rows have no target and get no risk",
     "not_sampled": "rows are outside the sample",
-    "holdout_rows_matching_members": "holdout rows match members and were left out",
+    "holdout_rows_matching_members": "rows that were held out belong to members, and were left out",
 }
 CONTROLS = {
     "no_members": "No members",
@@ -74,18 +84,23 @@ def utility(found: Utility) -> str:
 
 
 def per_thousand(leak: Leak) -> str:
-    if leak.found is None:
+    return rate(leak.found)
+
+
+def rate(found: Estimate | None) -> str:
+    if found is None:
         return "too few rows to tell"
-    return f"{round(1000 * leak.found.value):,} ({range_per_thousand(leak.found)})"
+    return f"{round(1000 * found.value):,} ({range_per_thousand(found)})"
 
 
 def range_per_thousand(found: Estimate) -> str:
-    """Rounded outwards, so that it never claims more certainty than there is."""
-    return f"{math.floor(1000 * found.low):,} to {math.ceil(1000 * found.high):,}"
+    shown = found.rounded_outwards()
+    return f"{round(1000 * shown.low):,} to {round(1000 * shown.high):,}"
 
 
 def auc(area: Estimate) -> str:
-    return f"{area.value:.3f} ({area.low:.3f} to {area.high:.3f})"
+    shown = area.rounded_outwards()
+    return f"{shown.value:.3f} ({shown.low:.3f} to {shown.high:.3f})"
 
 
 def attacker(audit: AuditResult) -> str:
@@ -96,9 +111,36 @@ def finding(audit: AuditResult) -> str:
     who, found = f"An attacker who {attacker(audit)}", audit.leak.found
     if found is None:
         return f"{who} reaches an AUC of {auc(audit.leak.area)}. Guessing gives 0.5."
+    finds = "finds at least" if audit.cut_short else "finds"
     return (
-        f"{who} finds {round(1000 * found.value):,} of every 1,000 members, at 1% false alarms. "
+        f"{who} {finds} {round(1000 * found.value):,} of every 1,000 members, at 1% false alarms. "
         "Guessing finds 10."
+    )
+
+
+def safe_level(audit: AuditResult) -> str | None:
+    """Only where it tells more than the verdict does."""
+    level = audit.highest_safe_access
+    if not audit.threats or (level == audit.access and audit.verdict == "pass"):
+        return None
+    if audit.cut_short:
+        return "`--thorough` finds out whether a lower access level would be within the limits."
+    if level is None and audit.verdict == "fail":
+        return "There is no access level at which this model is shown to be within the limits."
+    if level is None:
+        return None
+    return (
+        f"Membership seems within the limits up to {level} access. Before you rely on that, gate "
+        f"it with `--access {level}`."
+    )
+
+
+def epsilon(audit: AuditResult) -> str:
+    if not audit.epsilon.lower_bound:
+        return "The attacks refute no claim of differential privacy. That is no guarantee of any."
+    return (
+        "The attacks refute any claim of differential privacy with an epsilon below "
+        f"{audit.epsilon.lower_bound:.2f}. That measures the leak, and guarantees nothing."
     )
 
 
@@ -142,6 +184,8 @@ def notes(result: AnyResult) -> list[str]:
     found = list(result.notes)
     found += [f"{count:,} {LEFT_OUT[why]}." for why, count in result.data.left_out.items()]
     if isinstance(result, AuditResult):
+        if result.cut_short:
+            found.append(CUT_SHORT)
         small = [group.label for group in result.groups if group.too_small]
         if small:
             found.append(f"Groups too small to judge against the limit: {'; '.join(small)}.")

@@ -9,8 +9,9 @@ from tabaudit.access import Access
 from tabaudit.results.base import Result, Verdict
 from tabaudit.results.envelope import DefenseInfo, Envelope
 from tabaudit.results.figures import AttackResult, Utility
+from tabaudit.results.harms import ThreatResult
 from tabaudit.results.limits import Limits
-from tabaudit.results.membership import MembershipFinding
+from tabaudit.results.membership import Holdings, MembershipFinding, Retrial
 
 
 class Plan(Result):
@@ -73,6 +74,18 @@ class AuditResult(MembershipFinding, Envelope):
     """Why it failed, or else why it could not pass."""
     rows_needed: int | None
     """About how many rows would settle an inconclusive audit."""
+    threats: Mapping[str, ThreatResult] = {}
+    """`membership`, `attribute`, `reconstruction`, `singling_out` and `linkability`."""
+    highest_safe_access: Access | None = None
+    """The highest level at which membership seems within the limits. Gate it to be sure."""
+    retrial: Retrial | None = None
+    """Null where the audit could not pass anyway."""
+    holdings: Holdings | None = None
+    """Null below `context` access."""
+    cut_short: bool = False
+    """Whether `check` stopped at a certain fail. Its figures are then lower bounds."""
+    top_k: int | None = None
+    """The most attended rows that `neighbors` access shows."""
     by_context_size: tuple[SizeResult, ...] = ()
     """With several values of `--context-size`: each, smallest first."""
     baseline: tuple[Change, ...] = ()

@@ -61,6 +61,8 @@ class DefenseInfo(Result):
 
     name: str
     """As in `--defense`."""
+    explanation: str | None = None
+    """What it does, in a plain sentence. Any defenses inside it follow."""
 
     @classmethod
     def of(cls, name: str, *details: Mapping[str, JsonValue]) -> "DefenseInfo":
@@ -70,7 +72,7 @@ class DefenseInfo(Result):
         return cls.model_validate({"name": name, **shown})
 
     def with_details(self, more: Mapping[str, JsonValue]) -> "DefenseInfo":
-        return self.of(self.name, self.details, more)
+        return self.of(self.name, self.to_dict(), more)
 
     @property
     def details(self) -> Mapping[str, JsonValue]:

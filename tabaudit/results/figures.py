@@ -1,5 +1,6 @@
 """Estimates, and the figures of one attack."""
 
+import math
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -20,6 +21,11 @@ class Estimate:
     @property
     def interval(self) -> Interval:
         return self.low, self.high
+
+    def rounded_outwards(self) -> "Estimate":
+        """To three places, as reasons and tables show it. It never claims more certainty."""
+        low, high = round(self.low * 1000, 6), round(self.high * 1000, 6)
+        return Estimate(self.value, math.floor(low) / 1000, math.ceil(high) / 1000)
 
 
 def _estimate(value: float | None, interval: Interval | None) -> Estimate | None:

@@ -1,10 +1,52 @@
 """What the membership attacks found."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from tabaudit.access import Access
 from tabaudit.results.base import Interval, Result
 from tabaudit.results.figures import AttackResult, Estimate, Group
+
+
+@dataclass(frozen=True)
+class NotRun:
+    access: Access
+    reason: str
+    failed: bool
+    """It should have run. Otherwise it has nothing to work on here."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdings:
+    """What whoever gets the fitted object finds in it."""
+
+    rows_verbatim: int = 0
+    """People whose row is in the context as it was, beyond what chance explains."""
+    rows_nearly: int = 0
+    """Those whose row is there with one value changed, or slightly moved."""
+    identifying_values: int = 0
+    """Real names, addresses and the like in the context."""
+    rows_stored: int = 0
+    """Members of whom the object holds a copy anywhere, scaled or not."""
+    stored_in: tuple[str, ...] = ()
+    """The attributes that hold them."""
+    unexplained: tuple[str, ...] = ()
+    """Attributes with an entry for each member that is no copy, or that could not be searched."""
+
+
+class Retrial(Result):
+    """The most suspect people and small groups, tried again on fresh contexts."""
+
+    people: int
+    """The people who were tried again."""
+    groups: int
+    """The small groups that were."""
+    fits: int
+    """The fresh contexts. It stops once every suspect is cleared."""
+    people_exposed: int
+    """Those whose side was guessed right in every one."""
+    columns_of_exposed_groups: tuple[str, ...]
+    """For each group that is surely beyond the limit, the column that defines it."""
 
 
 class Control(Result):

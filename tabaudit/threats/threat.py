@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from tabaudit.access import Access
-from tabaudit.game.play import Played
-from tabaudit.game.signals import Sensor
+from tabaudit.game.play import Game, Played
 from tabaudit.results.limits import Limits
 
 Finding = TypeVar("Finding")
@@ -22,6 +21,8 @@ class Scope:
     access: Access
     """The one that the verdict is for."""
     limits: Limits
+    widest_access: Access = "context"
+    """`context` for a file that may travel, and otherwise `access`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +32,8 @@ class Threat(ABC, Generic[Finding]):
     """As the report puts it to its reader."""
 
     @abstractmethod
-    def sensors(self, scope: Scope) -> list[type[Sensor]]:
-        """What each round must record."""
+    def prepare(self, game: Game, scope: Scope) -> Game:
+        """The game, with what each round must record for this threat."""
 
     @abstractmethod
     def find(self, played: Played, scope: Scope) -> Finding:

@@ -5,14 +5,12 @@ from dataclasses import replace
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from tabaudit.data.table import Table
 from tabaudit.defenses import Defense
 from tabaudit.defenses.registry import default_defense, make_defense
 from tabaudit.estimators import Estimator
 from tabaudit.game.subject import Subject
 from tabaudit.gate.findings import Circumstances
 from tabaudit.gate.policy import gate_policy
-from tabaudit.models import nesting
 from tabaudit.results.audit import AuditResult, SizeResult
 from tabaudit.workflows.baseline import changes_since, read_baseline
 from tabaudit.workflows.context_file import Gated, gated_context
@@ -25,7 +23,8 @@ from tabaudit.workflows.single_audit import Audit
 def run_audit(inputs: Inputs, request: AuditRequest) -> Outcome[AuditResult]:
     """The outcome for the largest context size, with the figures for all."""
     earlier = read_baseline(request.baseline) if request.baseline else None
-    gated, runner = _what_to_audit(inputs, request), request.runner(inputs)
+    runner = request.runner(inputs)
+    gated = _what_to_audit(inputs, request)
     sizes: list[int | None] = [*sorted(set(request.context_sizes), reverse=True)]
     audits = [_audit_at(size, gated, inputs, request) for size in sizes or [None]]
     largest, *smaller = (audit.run(runner) for audit in audits)
@@ -64,19 +63,17 @@ def _audit_at(wanted: int | None, gated: Gated, inputs: Inputs, request: AuditRe
         size=size,
         policy=gate_policy(request.access or subject.default_access, request.limits, may_travel),
         seed=request.seed,
+        top_k=request.top_k,
+        sensitive=request.sensitive_columns(table),
+        stops_early=request.gate and not request.thorough,
         circumstances=Circumstances(
             model_named=inputs.model_named,
             full_strength=full,
             other_context_size=size if full and size != deployed_size(table) else None,
-            sampled=is_sample(table),
-            hidden_model=request.access is None and nesting.hides_attention(subject.estimator),
+            access_named=request.access is not None,
             doubts_about_input=gated.doubts,
         ),
     )
-
-
-def is_sample(table: Table) -> bool:
-    return "not_sampled" in table.left_out
 
 
 def _is_fitted(model: Estimator) -> bool:

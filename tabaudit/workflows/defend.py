@@ -15,13 +15,11 @@ from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.execution.runner import Runner
 from tabaudit.game.splits import Block, reserve
 from tabaudit.game.subject import Subject
-from tabaudit.gate.findings import Circumstances
 from tabaudit.gate.policy import Policy, defend_policy
 from tabaudit.models import nesting
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
 from tabaudit.workflows import context_file
-from tabaudit.workflows.audit import is_sample
 from tabaudit.workflows.outcome import Outcome, envelope
 from tabaudit.workflows.requests import DefendRequest, Inputs
 from tabaudit.workflows.search import Search
@@ -45,7 +43,8 @@ def run_defend(inputs: Inputs, request: DefendRequest) -> Outcome[DefendResult]:
         size=len(members),
         policy=defend_policy(request.access or usual_access, request.limits),
         seed=request.seed,
-        circumstances=Circumstances(sampled=is_sample(table)),
+        top_k=request.top_k,
+        sensitive=request.sensitive_columns(table),
     )
     blocks = audit.blocks()
     before = _audit_before(audit, undefended, runner, blocks)
@@ -127,7 +126,7 @@ def _audit_before(
 def _draw(defense: Defense, members: Table) -> tuple[pd.DataFrame, Settings]:
     """With fresh randomness: a seed that others know would let them replay it."""
     with without_quoting_data("The model failed on the defended context"):
-        fitted = defenses_in(nesting.fit(defense, members.X, members.y, members.person))[0]
+        fitted = defenses_in(nesting.fit(defense, members.X, members.y, members.unit))[0]
     X, y = fitted.context_
     rows = pd.concat([X, pd.Series(y, name=members.target)], axis=1)
     constant = [str(name) for name in X if X[name].nunique(dropna=False) == 1]

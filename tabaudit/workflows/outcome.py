@@ -36,6 +36,10 @@ class EnvelopeFields(TypedDict):
     versions: Mapping[str, str]
 
 
+def versions() -> dict[str, str]:
+    return {"tabaudit": __version__} | {name: version(name) for name in LIBRARIES}
+
+
 def envelope(model: ModelInfo, table: Table, seed: int) -> EnvelopeFields:
     data = DataInfo(
         rows=len(table.ids),
@@ -53,5 +57,5 @@ def envelope(model: ModelInfo, table: Table, seed: int) -> EnvelopeFields:
         data=data,
         seed=seed,
         date=date.today().isoformat(),
-        versions={"tabaudit": __version__} | {name: version(name) for name in LIBRARIES},
+        versions=versions(),
     )

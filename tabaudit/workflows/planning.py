@@ -7,7 +7,7 @@ from tabaudit.access import Access
 from tabaudit.data.table import Table
 from tabaudit.defenses.description import Situation
 from tabaudit.errors import AuditError
-from tabaudit.game.splits import Block, holdout_blocks, rotating_blocks
+from tabaudit.game.splits import REFERENCE_TOSSES, Block, holdout_blocks, rotating_blocks
 from tabaudit.game.subject import Subject
 from tabaudit.models import identity, nesting
 from tabaudit.models.capture import no_adapter
@@ -44,7 +44,9 @@ def context_size(table: Table, wanted: int | None, gate: bool) -> int:
 
 def require_auditable(subject: Subject, table: Table, size: int, access: Access) -> None:
     inner = nesting.core(subject.estimator)
-    if access not in subject.levels:
+    if access == "labels" and is_regressor(inner):
+        raise AuditError("A regressor gives no labels. For its output, set --access probabilities.")
+    if access not in subject.levels_for(access):
         raise AuditError(no_adapter(inner))
     if is_regressor(inner) != (table.task == "regression"):
         raise AuditError(
@@ -61,13 +63,22 @@ def require_auditable(subject: Subject, table: Table, size: int, access: Access)
     identity.require_capacity(subject.estimator, rows, table.X.shape[1], classes)
 
 
-def plan_blocks(table: Table, size: int, full: bool, seed: int) -> list[Block]:
+def plan_blocks(
+    table: Table, size: int, full: bool, seed: int, tosses: int = REFERENCE_TOSSES
+) -> list[Block]:
     """A quick audit has references for its first block only."""
     rng = np.random.default_rng([seed, 0])
     reference_units = GATE_REFERENCE_UNITS if full else 1
     if table.held_out.any():
         return holdout_blocks(table, reference_units, rng)
-    return rotating_blocks(table, size, reference_units, rng)
+    return rotating_blocks(table, size, reference_units, rng, tosses)
+
+
+def planned_fits(table: Table, size: int, full: bool) -> int:
+    blocks = plan_blocks(table, size, full, seed=0)
+    rounds = sum(len(block.toss) for block in blocks)
+    # One real context answers for the first round of every block.
+    return rounds - len(blocks) + 1 if table.held_out.any() else rounds
 
 
 def situation(subject: Subject, table: Table, access: Access) -> Situation:

@@ -1,7 +1,9 @@
 """One request for each command. The command line and Python build the same ones."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +11,9 @@ from typing import TypeVar
 import pandas as pd
 from pydantic import JsonValue
 
-from tabaudit.access import LEVELS, Access
+from tabaudit.access import DEFAULT_TOP_K, LEVELS, Access
+from tabaudit.arrays import ColumnName
+from tabaudit.data.columns import find_column
 from tabaudit.data.table import Table
 from tabaudit.defenses.description import Settings
 from tabaudit.errors import AuditError
@@ -18,6 +22,8 @@ from tabaudit.execution.runner import Runner
 from tabaudit.execution.shelf import Shelf
 from tabaudit.execution.workers import Workers
 from tabaudit.gate.policy import WantedLimits
+from tabaudit.workflows.consent import require_consent
+from tabaudit.workflows.planning import context_size, deployed_size, planned_fits
 
 Options = TypeVar("Options")
 
@@ -52,18 +58,21 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GameRequest(Request):
+class GameRequest(Request, ABC):
     access: Access | None = None
     max_auc: float | None = None
     max_tpr: float | None = None
     min_accuracy: float | None = None
+    top_k: int = DEFAULT_TOP_K
     jobs: int = 1
     scheduler: str | None = None
+    allow_upload: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.access is not None and self.access not in LEVELS:
             raise AuditError(f"--access must be one of {', '.join(LEVELS)}.")
+        _require_whole("top-k", self.top_k, least=1)
         self.limits.require_valid()
 
     @property
@@ -71,11 +80,35 @@ class GameRequest(Request):
         return WantedLimits(self.max_auc, self.max_tpr, self.min_accuracy)
 
     def runner(self, inputs: Inputs) -> Runner:
-        return Runner(Workers(self.jobs, self.scheduler), inputs.shelf)
+        """Every workflow asks for it before its first fit, so that none sends rows unasked."""
+        require_consent(
+            inputs.model, self.scheduler, partial(self.times, inputs.table), self.allow_upload
+        )
+        return Runner(Workers(self.jobs, self.scheduler, self.allow_upload), inputs.shelf)
+
+    @abstractmethod
+    def times(self, table: Table) -> str:
+        """How often the model will be fitted, in words."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditRequest(GameRequest):
+class VerdictRequest(GameRequest):
+    """For the commands that ask every question, not only that of membership."""
+
+    sensitive: Sequence[ColumnName] = ()
+    max_advantage: float | None = None
+
+    @property
+    def limits(self) -> WantedLimits:
+        return replace(super().limits, max_advantage=self.max_advantage)
+
+    def sensitive_columns(self, table: Table) -> tuple[ColumnName, ...]:
+        names = pd.DataFrame(columns=[*table.X, table.target])
+        return tuple(dict.fromkeys(find_column(names, name) for name in self.sensitive))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditRequest(VerdictRequest):
     gate: bool = False
     """Audit at the deployed size and at full strength. A holdout implies it."""
     context_sizes: Sequence[int] = ()
@@ -84,15 +117,29 @@ class AuditRequest(GameRequest):
     """Of the defense. Without a name, they mean the default one."""
     context: Path | pd.DataFrame | None = None
     baseline: Path | None = None
+    thorough: bool = False
+    """Go on after a certain fail."""
+
+    def times(self, table: Table) -> str:
+        table = table.sample(self.rows, self.seed)
+        full = self.gate or bool(table.held_out.any())
+        wanted: Sequence[int | None] = self.context_sizes or [None]
+        fits = sum(
+            planned_fits(table, context_size(table, size, self.gate), full) for size in wanted
+        )
+        return f"about {fits} times"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DefendRequest(GameRequest):
+class DefendRequest(VerdictRequest):
     context_size: int | None = None
     defense: str | None = None
     settings: Settings = field(default_factory=dict)
     """Those that the search must leave as they are."""
     output: Path | None = None
+
+    def times(self, table: Table) -> str:
+        return f"more than {planned_fits(table, deployed_size(table), full=True)} times"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +148,11 @@ class SweepRequest(GameRequest):
     defenses: Sequence[str] = ()
     values: Mapping[str, Sequence[JsonValue]] = field(default_factory=dict)
     """For each setting, the values to try."""
+
+    def times(self, table: Table) -> str:
+        table = table.sample(self.rows, self.seed)
+        size = context_size(table, self.context_size, gate=False)
+        return f"{planned_fits(table, size, bool(table.held_out.any()))} times for each setting"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,25 +1,38 @@
 """One audit of one subject at one size: play the game, measure, and ask the judge."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-import numpy as np
-
+from tabaudit.access import DEFAULT_TOP_K
+from tabaudit.arrays import ColumnName
 from tabaudit.data.table import Table
-from tabaudit.defenses.base import defenses_in, strictest_guarantee
+from tabaudit.defenses.base import strictest_guarantee
 from tabaudit.execution.runner import Runner
-from tabaudit.game.play import Game, Played
-from tabaudit.game.splits import REFERENCE_TOSSES, Block
+from tabaudit.game.play import Game, Match, Played
+from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
 from tabaudit.gate.findings import Circumstances, Findings
-from tabaudit.gate.judge import judge
+from tabaudit.gate.judge import fails_for_certain, judge
 from tabaudit.gate.policy import Policy
-from tabaudit.results.audit import AuditResult, Plan
-from tabaudit.results.envelope import DefenseInfo
-from tabaudit.threats.membership.finding import MEMBERSHIP, MembershipOutcome, leak_of_fresh_fits
+from tabaudit.models.doctor import require_sound
+from tabaudit.results.audit import AuditResult
+from tabaudit.results.harms import Harm, NoHarm
+from tabaudit.results.membership import Holdings
+from tabaudit.threats.membership import controls
+from tabaudit.threats.membership.finding import (
+    MEMBERSHIP,
+    MembershipOutcome,
+    first_look,
+    leak_of_fresh_fits,
+)
+from tabaudit.threats.membership.retrial import retry
+from tabaudit.threats.membership.suspects import find_suspects
+from tabaudit.threats.registry import THREATS, sensitive_by_default
 from tabaudit.threats.threat import Scope
-from tabaudit.workflows.outcome import Outcome, envelope
+from tabaudit.workflows.outcome import Outcome
 from tabaudit.workflows.planning import plan_blocks, require_auditable
+from tabaudit.workflows.write_up import Measured, write_up
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,17 +43,42 @@ class Audit:
     policy: Policy
     seed: int
     circumstances: Circumstances = field(default_factory=Circumstances)
+    top_k: int = DEFAULT_TOP_K
+    sensitive: tuple[ColumnName, ...] = ()
+    """Empty for the default columns."""
+    membership_only: bool = False
+    """For a comparison, which is no verdict."""
+    stops_early: bool = False
+    """If the targets alone make a fail certain, no reference is fitted."""
 
     def __post_init__(self) -> None:
         require_auditable(self.subject, self.table, self.size, self.policy.access)
 
-    @property
+    @cached_property
     def scope(self) -> Scope:
-        return Scope(self.subject.levels, self.policy.access, self.policy.limits)
+        widest = "context" if self.policy.covers_context else self.policy.access
+        return Scope(
+            self.subject.levels_for(widest), self.policy.access, self.policy.limits, widest
+        )
 
-    @property
+    @cached_property
     def game(self) -> Game:
-        return Game(self.subject, self.table, self.size, self.seed, MEMBERSHIP.sensors(self.scope))
+        game = Game(
+            self.subject,
+            self.table,
+            self.size,
+            self.seed,
+            access=self.policy.access,
+            top_k=self.top_k,
+            inspects=True,
+            opens=self.policy.covers_context,
+        )
+        game = MEMBERSHIP.prepare(game, self.scope)
+        if self.membership_only:
+            return game
+        for threat in THREATS:
+            game = threat.prepare(game, self.scope)
+        return replace(game, sensitive=self.sensitive or sensitive_by_default(self.table))
 
     def blocks(self) -> list[Block]:
         return plan_blocks(self.table, self.size, self.circumstances.full_strength, self.seed)
@@ -48,76 +86,119 @@ class Audit:
     def run(
         self, runner: Runner, label: str = "Auditing", blocks: Sequence[Block] | None = None
     ) -> Outcome[AuditResult]:
-        blocks = blocks or self.blocks()
-        every_round_counts = not self.table.held_out.any() and all(
-            block.has_references for block in blocks
-        )
-        played = self.game.play(blocks, runner, label, every_round_counts)
-        membership = MEMBERSHIP.find(played, self.scope)
-        ruling = judge(self._findings(played, membership), self.policy)
-        result = AuditResult(
-            kind="audit",
-            **envelope(self.subject.info, self.table, self.seed),
-            **dict(membership.finding),
-            context_size=self.size,
-            defense=self._defense(played),
-            access=self.policy.access,
-            limits=self.policy.limits,
-            plan=_plan(played),
-            utility=played.utility,
-            notes=self._notes(played),
-            verdict=ruling.verdict,
-            reasons=ruling.reasons,
-            rows_needed=ruling.rows_needed,
-        )
-        return Outcome(result, self.table.labelled(membership.rows))
+        return self.conclude(self.measure(runner, label, blocks))
 
-    def _findings(self, played: Played, membership: MembershipOutcome) -> Findings:
+    def measure(
+        self, runner: Runner, label: str = "Auditing", blocks: Sequence[Block] | None = None
+    ) -> Measured:
+        require_sound(self.subject.estimator)
+        match = Match(self.game, blocks or self.blocks(), runner, label)
+        if self.stops_early:
+            targets = match.targets()
+            if fails_for_certain(self._first_findings(targets), self.policy):
+                early = self._measured(targets, cut_short=True)
+                if judge(early.findings, self.policy).verdict == "fail":
+                    return early
+        every_round_counts = not self.table.held_out.any() and all(
+            block.has_references for block in match.blocks
+        )
+        measured = self._measured(match.whole(every_round_counts), cut_short=False)
+        return self._with_retrial(measured, runner)
+
+    def conclude(self, measured: Measured) -> Outcome[AuditResult]:
+        return write_up(measured, self.policy)
+
+    def _first_findings(self, targets: Played) -> Findings:
+        """From the attacks that cost nothing, with intervals that leave room for a second look."""
+        look, lines = first_look(targets, self.scope), targets.evidence.lines
+        population = (
+            {"same_population": controls.same_population(lines)} if lines.one_target else {}
+        )
+        return Findings(
+            rows=len(self.table.ids),
+            strongest=look.strongest,
+            attacks=look.attacks,
+            utility=targets.utility,
+            controls=population,
+            holdings=_holdings(targets, verbatim=0),
+        )
+
+    def _measured(self, played: Played, cut_short: bool) -> Measured:
+        membership = MEMBERSHIP.find(played, self.scope)
+        harms: dict[str, Harm | NoHarm] = {}
+        if not self.membership_only:
+            harms = {threat.name: threat.find(played, self.scope) for threat in THREATS}
+        findings = self._findings(played, membership, harms, cut_short)
+        return Measured(played, membership, harms, findings, cut_short)
+
+    def _findings(
+        self,
+        played: Played,
+        membership: MembershipOutcome,
+        harms: Mapping[str, Harm | NoHarm],
+        cut_short: bool,
+    ) -> Findings:
         found, guarantee = membership.finding, strictest_guarantee(self.subject.estimator)
         fresh_fits = None
-        if self.subject.fitted is not None:
+        if self.subject.fitted is not None and not cut_short:
             fresh_fits = leak_of_fresh_fits(membership.attacked, self.policy.access)
         return Findings(
             rows=len(self.table.ids),
             strongest=found.strongest,
             attacks=found.attacks,
+            not_run=membership.attacked.not_run,
             utility=played.utility,
             groups=found.groups,
             controls=found.controls,
             epsilon_bound=found.epsilon.lower_bound,
             claimed_epsilon=guarantee.epsilon if guarantee else None,
-            rows_verbatim=found.unique_rows_verbatim or 0,
+            holdings=_holdings(played, found.unique_rows_verbatim or 0),
             classes_in_context=played.classes_in_context,
             fresh_fits=fresh_fits,
-            circumstances=self.circumstances,
+            harms={name: harm for name, harm in harms.items() if isinstance(harm, Harm)},
+            hidden_models={one.place: one.weights_sha256 for one in played.remarks[0].hidden},
+            circumstances=self._circumstances(),
         )
 
-    def _defense(self, played: Played) -> DefenseInfo | None:
-        defenses = defenses_in(self.subject.estimator)
-        if not defenses:
-            return None
-        return DefenseInfo.of(defenses[0].name, defenses[0].settings(), played.remarks[0].achieved)
+    def _circumstances(self) -> Circumstances:
+        known, info = self.circumstances, self.subject.info
+        return replace(
+            known,
+            sampled="not_sampled" in self.table.left_out,
+            weights_unknown=self.subject.shows_attention and info.weights_sha256 is None,
+            doubts_about_input=(*known.doubts_about_input, *self.table.doubts),
+        )
 
-    def _notes(self, played: Played) -> tuple[str, ...]:
-        notes = list(self.table.notes)
-        if strictest_guarantee(self.subject.estimator):
-            notes.append("Only the context is private. This report's own figures are not.")
-        kept, classes = played.classes_in_context, self.table.classes
-        if self.subject.rows_differ and kept and classes is not None and kept < len(classes):
-            notes.append(
-                f"The context keeps {kept} of the {len(classes)} classes; the others have too few "
-                "rows for these settings, and can never be predicted."
-            )
-        return tuple(notes)
+    def _with_retrial(self, measured: Measured, runner: Runner) -> Measured:
+        """The last step towards a pass. It is spared where there can be none, or no such limit."""
+        limits, findings = self.policy.limits, measured.findings
+        could_pass = self.circumstances.full_strength and not self.membership_only
+        if (
+            not could_pass
+            or not limits.limits_rates
+            or judge(findings, self.policy).verdict == "fail"
+        ):
+            return measured
+        suspects = find_suspects(measured.played.evidence.up_to(self.scope.widest_access))
+        retrial = retry(self.game, suspects, limits.max_auc, runner)
+        return replace(measured, findings=replace(findings, retrial=retrial))
 
 
-def _plan(played: Played) -> Plan:
-    lines = played.evidence.lines
-    sizes = [remarks.context_rows for remarks in played.remarks]
-    return Plan(
-        fits=len(sizes),
-        context_rows=(min(sizes), max(sizes)),
-        rows_with_references=len(np.unique(lines.with_references.row)),
-        references_for_each_row=2 * REFERENCE_TOSSES,
-        counts="rows" if lines.table.person is None else "people",
-    )
+def _holdings(played: Played, verbatim: int) -> Holdings:
+    """`verbatim` counts where the context is the real rows, and nothing is there by chance."""
+    copied, stored = played.copied, played.remarks[0].stored
+    holdings = Holdings(rows_verbatim=verbatim)
+    if copied:
+        holdings = Holdings(
+            rows_verbatim=copied.exactly,
+            rows_nearly=copied.nearly,
+            identifying_values=copied.identifying_values,
+        )
+    if stored:
+        holdings = replace(
+            holdings,
+            rows_stored=stored.rows,
+            stored_in=stored.places,
+            unexplained=stored.unexplained,
+        )
+    return holdings

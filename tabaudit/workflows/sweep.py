@@ -23,7 +23,6 @@ from tabaudit.results.sweep import (
     SweptSetting,
 )
 from tabaudit.version import __version__
-from tabaudit.workflows.audit import is_sample
 from tabaudit.workflows.outcome import Outcome, envelope
 from tabaudit.workflows.planning import context_size, situation
 from tabaudit.workflows.requests import Inputs, SweepRequest
@@ -34,14 +33,13 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
     table, undefended = inputs.table.sample(request.rows, request.seed), Subject.of(inputs.model)
     policy = gate_policy(request.access or undefended.default_access, request.limits)
     size = context_size(table, request.context_size, gate=False)
-    has_holdout = bool(table.held_out.any())
-    circumstances = Circumstances(full_strength=has_holdout, sampled=is_sample(table))
+    runner = request.runner(inputs)
     named, jobs = [], {}
     for name, settings in _grid(request, situation(undefended, table, policy.access)):
         subject = undefended
         if name != UNDEFENDED:
             subject = Subject.of(make_defense(name, inputs.model, settings))
-        if policy.access not in subject.levels:
+        if policy.access not in subject.levels_for(policy.access):
             continue
         audit = Audit(
             subject=subject,
@@ -49,10 +47,21 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
             size=size,
             policy=policy,
             seed=request.seed,
-            circumstances=circumstances,
+            circumstances=Circumstances(full_strength=False),
+            top_k=request.top_k,
+            membership_only=True,
         )
         key = joblib.hash(
-            (__version__, subject.key, table.digest, table.by, size, policy, audit.seed)
+            (
+                __version__,
+                subject.key,
+                table.digest,
+                table.by,
+                size,
+                policy,
+                audit.seed,
+                audit.top_k,
+            )
         )
         named.append(_named(name, settings))
         jobs[key] = partial(_audit_as_json, audit, named[-1].label)
@@ -61,7 +70,7 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
             f"None of these settings can be attacked at {policy.access} access with this model. "
             "Choose another --access or --defense."
         )
-    done = request.runner(inputs).run_audits("Settings", jobs)
+    done = runner.run_audits("Settings", jobs)
     swept = _compared(named, [AuditResult.model_validate_json(text) for text in done])
     result = SweepResult(
         kind="sweep",

@@ -23,6 +23,8 @@ class Attack:
     needs_references: bool = False
     derive: Callable[[Evidence], Signals] | None = None
     """Further signals that take several rounds to compute. Other attacks see them too."""
+    is_costly: bool = False
+    """Whether it trains a model, and so is left out of a first look."""
 
     def run(self, evidence: Evidence) -> Array:
         """NaN on the lines that lack the references it needs."""

@@ -4,7 +4,7 @@ from operator import itemgetter
 
 from torch import Tensor
 
-from tabaudit.game.signals import NotApplicable, Scene, Sensor, Signal, Signals
+from tabaudit.game.signals import CouldNotRead, NotApplicable, Scene, Sensor, Signal, Signals
 from tabaudit.models.readers import Summary
 from tabaudit.models.sketch import Sketch
 from tabaudit.threats.membership.attack import Attack
@@ -13,8 +13,10 @@ CONSENSUS = Signal("consensus", "attention")
 
 
 def shared_sketch(summary: Summary) -> Sketch:
-    if summary.sketch is None or summary.sketch.is_empty:
+    if not summary.shares_context:
         raise NotApplicable("the queries share no context to match against")
+    if summary.sketch is None or summary.sketch.is_empty:
+        raise CouldNotRead("there were too few queries in each call to match them")
     return summary.sketch
 
 

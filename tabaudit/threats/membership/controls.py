@@ -1,6 +1,5 @@
 """Checks of the audit itself."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from tabaudit.estimators import TableLike
 from tabaudit.execution.runner import Runner
 from tabaudit.game.evidence import Evidence
 from tabaudit.game.lines import Lines
-from tabaudit.game.play import Played
+from tabaudit.game.play import Game, Played
 from tabaudit.game.subject import Subject
 from tabaudit.results.membership import Control
 from tabaudit.stats.roc import Roc
@@ -47,7 +46,7 @@ def planted_leak(played: Played) -> Control:
     """A model that remembers its rows, on the same contexts, must be caught."""
     is_classifier = played.game.table.task == "classification"
     leaky = Subject.of(_LookupClassifier() if is_classifier else _LookupRegressor())
-    game = replace(played.game, subject=leaky, sensor_kinds=[Outputs])
+    game = Game(leaky, played.game.table, played.game.size, played.game.seed, [Outputs])
     block = played.evidence.lines.blocks[0].target_only()
     evidence = game.play([block], Runner(quiet=True), "Controls").evidence
     scores = Scores.of(evidence.lines, {"planted": evidence[CONFIDENCE]})

@@ -8,15 +8,19 @@ from tabaudit.game.evidence import Evidence
 from tabaudit.game.lines import Lines
 from tabaudit.results.membership import EpsilonBound
 from tabaudit.stats.epsilon import RELATION, epsilon_lower_bound
-from tabaudit.threats.membership.learned import calibrated_features
+from tabaudit.threats.membership.learned import calibrated_features, plain_features
 
 CONFIDENCE = 0.95
 
 
 def epsilon_bound(evidence: Evidence, delta: float) -> EpsilonBound:
-    evidence = evidence.with_references
+    if evidence.lines.blocks[0].has_references:
+        evidence = evidence.with_references
+        features = calibrated_features(evidence)
+    else:
+        features = plain_features(evidence)
     inside, outside = _pairs(evidence.lines).T
-    gaps = [feature[inside] - feature[outside] for feature in calibrated_features(evidence)]
+    gaps = [feature[inside] - feature[outside] for feature in features]
     differences = np.nan_to_num(np.stack(gaps, axis=1, dtype=float))
     rng = np.random.default_rng(evidence.lines.seed)
     return EpsilonBound(

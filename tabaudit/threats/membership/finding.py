@@ -8,12 +8,12 @@ import pandas as pd
 from tabaudit.access import Access
 from tabaudit.arrays import Array
 from tabaudit.data.sameness import row_hashes
-from tabaudit.defenses.base import strictest_guarantee
+from tabaudit.defenses.base import defenses_in, strictest_guarantee
 from tabaudit.game.evidence import Evidence
-from tabaudit.game.play import Played
+from tabaudit.game.play import Game, Played
 from tabaudit.game.signals import Sensor
 from tabaudit.results.figures import Leak
-from tabaudit.results.membership import Control, MembershipFinding
+from tabaudit.results.membership import Control, MembershipFinding, NotRun
 from tabaudit.stats.calibration import reliability
 from tabaudit.threats.membership import controls, curves, learned
 from tabaudit.threats.membership.attack import Attack
@@ -25,6 +25,9 @@ from tabaudit.threats.membership.standings import Standings
 from tabaudit.threats.membership.verbatim import VERBATIM
 from tabaudit.threats.threat import Scope, Threat
 
+# A fail at the first look adds no more than this to the chance of a false one, for each limit.
+FIRST_LOOK_ALPHA = 1e-4
+
 
 @dataclass(frozen=True)
 class Attacked:
@@ -32,18 +35,20 @@ class Attacked:
 
     evidence: Evidence
     standings: Standings
-    not_run: dict[str, str]
+    not_run: dict[str, NotRun]
 
     @classmethod
     def of(cls, played: Played, scope: Scope) -> "Attacked":
-        reasons = {attack.name: _why_not(attack, played, scope) for attack in attacks_by_level()}
-        attacks = [attack for attack in attacks_by_level() if reasons[attack.name] is None]
+        attacks, not_run = _sorted_out(played, scope)
         evidence = played.evidence
         for attack in attacks:
             if attack.derive:
                 evidence = evidence.adding(attack.derive(evidence.up_to(attack.access)))
-        not_run = {name: reason for name, reason in reasons.items() if reason is not None}
-        return cls(evidence, Standings.of(evidence, attacks, scope.levels), not_run)
+        standings = Standings.of(evidence, attacks, scope.levels)
+        for attack in attacks:
+            if attack.name in standings.failed:
+                not_run[attack.name] = NotRun(attack.access, standings.failed[attack.name], True)
+        return cls(evidence, standings, not_run)
 
     def scores_open_to(self, access: Access) -> dict[str, Array]:
         return {name: self.standings.raw[name] for name in self.standings.open_to(access)}
@@ -63,6 +68,9 @@ class Membership(Threat[MembershipOutcome]):
         attacks = [attack for attack in attacks_by_level() if attack.access in scope.levels]
         return list(dict.fromkeys(sensor for attack in attacks for sensor in attack.sensors))
 
+    def prepare(self, game: Game, scope: Scope) -> Game:
+        return replace(game, sensor_kinds=self.sensors(scope))
+
     def find(self, played: Played, scope: Scope) -> MembershipOutcome:
         attacked = Attacked.of(played, scope)
         evidence, standings = attacked.evidence, attacked.standings
@@ -71,12 +79,15 @@ class Membership(Threat[MembershipOutcome]):
         amia = standings.raw.get("amia", np.full(len(risk), np.nan))
         rows = scores.member_rows(played.game.table, {"risk": risk, "amia": amia})
         guarantee = strictest_guarantee(played.game.subject.estimator)
+        crowd = max((one.crowd() for one in defenses_in(played.game.subject.estimator)), default=0)
         finding = MembershipFinding(
             attacks=standings.attacks,
             strongest=standings.strongest,
-            not_run=attacked.not_run,
-            unique_rows_verbatim=_unique_rows_verbatim(evidence),
-            groups=by_group(evidence.lines, attacked.scores_open_to(scope.access), scope.limits),
+            not_run={name: why.reason for name, why in attacked.not_run.items()},
+            unique_rows_verbatim=_unique_rows_verbatim(played),
+            groups=by_group(
+                evidence.lines, attacked.scores_open_to(scope.access), scope.limits, crowd
+            ),
             controls=_controls(played, visible),
             epsilon=epsilon_bound(visible, guarantee.delta if guarantee else 0.0),
             calibration=reliability(risk, scores.member),
@@ -95,7 +106,7 @@ def leak_of_fresh_fits(attacked: Attacked, access: Access) -> Leak:
     with_references = attacked.evidence.with_references
     lines = replace(with_references.lines, score_references=True)
     evidence = Evidence(lines, with_references.signals).up_to(access)
-    if f"calibrated_{access}" in attacked.not_run:
+    if VERBATIM in evidence.signals and f"calibrated_{access}" in attacked.not_run:
         score = evidence[VERBATIM]
     else:
         score = learned.calibrated(evidence)
@@ -103,10 +114,33 @@ def leak_of_fresh_fits(attacked: Attacked, access: Access) -> Leak:
     return leak_of(scores.roc(scores.by_attack["fresh"]))
 
 
-def _why_not(attack: Attack, played: Played, scope: Scope) -> str | None:
+def first_look(played: Played, scope: Scope) -> Standings:
+    attacks = [attack for attack in _sorted_out(played, scope)[0] if not attack.is_costly]
+    return Standings.of(played.evidence, attacks, scope.levels, FIRST_LOOK_ALPHA)
+
+
+def _sorted_out(played: Played, scope: Scope) -> tuple[list[Attack], dict[str, NotRun]]:
+    """The attacks that can run, and why each of the others can't."""
+    attacks, not_run = [], {}
+    for attack in attacks_by_level():
+        reason = _why_not(attack, played, scope)
+        if reason is None:
+            attacks.append(attack)
+        else:
+            not_run[attack.name] = reason
+    return attacks, not_run
+
+
+def _why_not(attack: Attack, played: Played, scope: Scope) -> NotRun | None:
     if attack.access not in scope.levels:
-        return f"the model shows no {attack.access}"
-    return next(filter(None, map(played.excuse_of, attack.sensors)), None)
+        return NotRun(attack.access, f"the model shows no {attack.access}", failed=False)
+    for sensor in attack.sensors:
+        failure, excuse = played.failure_of(sensor.name()), played.excuse_of(sensor.name())
+        if failure or excuse:
+            return NotRun(attack.access, failure or excuse or "", failed=bool(failure))
+    if attack.needs_references and not played.evidence.lines.blocks[0].has_references:
+        return NotRun(attack.access, "no reference contexts were fitted", failed=True)
+    return None
 
 
 def _controls(played: Played, visible: Evidence) -> dict[str, Control]:
@@ -119,9 +153,10 @@ def _controls(played: Played, visible: Evidence) -> dict[str, Control]:
     return held
 
 
-def _unique_rows_verbatim(evidence: Evidence) -> int | None:
-    """In the context that shows most. Copies of a row count as that one row."""
-    if VERBATIM not in evidence.signals:
+def _unique_rows_verbatim(played: Played) -> int | None:
+    """Where the context is the real rows. Among made-up ones, chance matches must be told apart."""
+    evidence = played.evidence
+    if VERBATIM not in evidence.signals or played.game.subject.rows_differ:
         return None
     lines, table = evidence.lines, evidence.lines.table
     same_values = row_hashes(table.X, np.zeros(len(table)))

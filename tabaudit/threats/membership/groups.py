@@ -17,12 +17,14 @@ ALPHA = 0.05
 FEWEST_TO_JUDGE, FEWEST_IN_A_SAMPLE = 10, 100
 
 
-def by_group(lines: Lines, raw: Mapping[str, Array], limits: Limits) -> tuple[Group, ...]:
+def by_group(
+    lines: Lines, raw: Mapping[str, Array], limits: Limits, fewest_to_name: int = 0
+) -> tuple[Group, ...]:
     """Each group's strongest attack, worst group first, with intervals that hold all at once."""
     row = lines.row[lines.scored]
     places = {
         (column, name): where
-        for column, names in group_columns(lines.table).items()
+        for column, names in group_columns(lines.table, fewest_to_name).items()
         for name, where in pd.Series(row).groupby(names.to_numpy()[row]).indices.items()
     }
     groups = []

@@ -75,19 +75,28 @@ def calibrated(evidence: Evidence) -> Array:
 
 def learned_attack(access: Access, sensors: tuple[type[Sensor], ...] = ()) -> Attack:
     description = "A classifier over all signals at this level"
-    return Attack(f"learned_{access}", access, learned, description, sensors)
+    return Attack(f"learned_{access}", access, learned, description, sensors, is_costly=True)
 
 
 def calibrated_attack(access: Access, sensors: tuple[type[Sensor], ...] = ()) -> Attack:
     description = "The same, with each row's results in reference contexts"
     return Attack(
-        f"calibrated_{access}", access, calibrated, description, sensors, needs_references=True
+        f"calibrated_{access}",
+        access,
+        calibrated,
+        description,
+        sensors,
+        needs_references=True,
+        is_costly=True,
     )
 
 
 ATTACKS = [
+    calibrated_attack("labels"),
     learned_attack("probabilities"),
     calibrated_attack("probabilities"),
+    learned_attack("neighbors"),
+    calibrated_attack("neighbors"),
     learned_attack("attention"),
     calibrated_attack("attention"),
     learned_attack("context", (Comparison,)),

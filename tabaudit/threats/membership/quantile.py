@@ -40,5 +40,11 @@ def _regression(inputs: Array, values: Array, trees: int) -> lightgbm.Booster:
 
 
 ATTACKS = [
-    Attack("quantile", "probabilities", score, "Confidence against that predicted for such a row")
+    Attack(
+        "quantile",
+        "probabilities",
+        score,
+        "Confidence against that predicted for such a row",
+        is_costly=True,
+    )
 ]

@@ -5,21 +5,26 @@ from tabaudit.errors import AuditError
 from tabaudit.threats.membership import (
     alignment,
     amia,
+    blank_cell,
     consensus,
+    labels,
     learned,
     lira,
     loss,
     neighborhood,
+    other_outputs,
     population,
     quantile,
     released_rows,
     rmia,
     row_hash,
+    top_rows,
     verbatim,
 )
 from tabaudit.threats.membership.attack import Attack
 
 ATTACKS: list[Attack] = [
+    *labels.ATTACKS,
     *loss.ATTACKS,
     *population.ATTACKS,
     *quantile.ATTACKS,
@@ -27,6 +32,9 @@ ATTACKS: list[Attack] = [
     *lira.ATTACKS,
     *neighborhood.ATTACKS,
     *row_hash.ATTACKS,
+    *blank_cell.ATTACKS,
+    *other_outputs.ATTACKS,
+    *top_rows.ATTACKS,
     *amia.ATTACKS,
     *consensus.ATTACKS,
     *alignment.ATTACKS,

@@ -9,6 +9,7 @@ from tabaudit.threats.membership.attack import Attack
 from tabaudit.threats.membership.comparison import Population
 
 ROWS_VERBATIM = "not needed: the context holds the rows verbatim"
+NO_ROWS = "not needed: the model has no context, and the fitted object is searched for rows"
 
 
 class Comparison(Sensor):
@@ -23,7 +24,7 @@ class Comparison(Sensor):
     def read(self, scene: Scene) -> Signals:
         holding, population = scene.holding, self.population
         if holding is None or population is None:
-            raise NotApplicable(ROWS_VERBATIM)
+            raise NotApplicable(ROWS_VERBATIM if self.briefing.in_context else NO_ROWS)
         if holding.queries is not scene.queries.X:
             # A pipeline changed the columns, so the queries stand in for the population.
             population = Population(holding.queries, scene.queries.y, self.briefing.task)

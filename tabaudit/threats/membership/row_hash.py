@@ -17,22 +17,27 @@ NUDGE = 1e-5
 ROWS_TO_JUDGE_A_COLUMN = 2000
 
 
+def nudged(X: pd.DataFrame) -> pd.DataFrame | None:
+    """X with its most varied number moved; None if it has no numbers."""
+    numbers = X.select_dtypes("number", exclude="timedelta")
+    if numbers.empty:
+        return None
+    name = numbers.head(ROWS_TO_JUDGE_A_COLUMN).nunique().idxmax()
+    values, moved = numbers[name].astype(float), X.copy()
+    moved[name] = values + NUDGE * np.maximum(values.abs(), 1)
+    return moved
+
+
 class Nudge(Sensor):
     access = "probabilities"
 
     def vary(self, queries: Rows) -> Mapping[str, pd.DataFrame]:
-        """The queries with their most varied number moved."""
-        numbers = queries.X.select_dtypes("number")
-        if numbers.empty:
-            return {}
-        name = numbers.head(ROWS_TO_JUDGE_A_COLUMN).nunique().idxmax()
-        values, moved = numbers[name].astype(float), queries.X.copy()
-        moved[name] = values + NUDGE * np.maximum(values.abs(), 1)
-        return {"nudged": moved}
+        moved = nudged(queries.X)
+        return {} if moved is None else {"nudged": moved}
 
     def read(self, scene: Scene) -> Signals:
         if "nudged" not in scene.varied:
-            raise NotApplicable("the model takes no number that can be moved")
+            raise NotApplicable("the table has no number that can be moved")
         exact, moved = (
             confidence(seen, scene.queries.y, scene.classes)
             for seen in (scene.seen, scene.varied["nudged"])

@@ -11,15 +11,14 @@ import numpy as np
 from tabaudit.access import Access, includes
 from tabaudit.arrays import Array
 from tabaudit.errors import without_quoting_data
-from tabaudit.game.evidence import Evidence
+from tabaudit.game.evidence import Evidence, MissingSignal
 from tabaudit.results.figures import AttackResult, Estimate
 from tabaudit.stats.roc import Roc
 from tabaudit.threats.membership.attack import Attack
 from tabaudit.threats.membership.scoring import GOALS, Goal, Scores, counted_leak, leak_of
 
 MOST_THREADS = 8
-# A choice among learned attacks ties the folds together a little, so its intervals are wider.
-ALPHA, ALPHA_WHEN_CHOICES_DIFFER = 0.05, 0.025
+ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,20 +36,29 @@ class Standings:
     """Each attack's own score on the scored lines."""
     scores: Scores
     attacks: dict[str, AttackResult]
+    failed: Mapping[str, str]
+    """Why an attack that should have run did not."""
+    alpha: float
     strongest: dict[Access, AttackResult] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, evidence: Evidence, attacks: Sequence[Attack], levels: Sequence[Access]
+        cls,
+        evidence: Evidence,
+        attacks: Sequence[Attack],
+        levels: Sequence[Access],
+        alpha: float = ALPHA,
     ) -> "Standings":
         threads = min(os.cpu_count() or 1, MOST_THREADS)
         with without_quoting_data("An attack could not run"), ThreadPoolExecutor(threads) as pool:
-            results = pool.map(partial(_run, evidence), attacks)
-            raw = {attack.name: score for attack, score in zip(attacks, results, strict=True)}
+            results = list(zip(attacks, pool.map(partial(_run, evidence), attacks), strict=True))
+        ran = [(attack, score) for attack, score in results if not isinstance(score, str)]
+        raw = {attack.name: score for attack, score in ran}
         scores = Scores.of(evidence.lines, raw)
-        table = {attack.name: _result(attack, scores, raw[attack.name]) for attack in attacks}
-        standings = cls(raw, scores, table)
-        standings._find_strongest(levels)
+        table = {attack.name: _result(attack, scores, score, alpha) for attack, score in ran}
+        failed = {attack.name: reason for attack, reason in results if isinstance(reason, str)}
+        standings = cls(raw, scores, table, failed, alpha)
+        standings._find_strongest([level for level in levels if standings.open_to(level)])
         return standings
 
     def open_to(self, access: Access) -> list[str]:
@@ -69,7 +77,8 @@ class Standings:
 
     def _choice(self, level: Access, goal: Goal) -> _Choice:
         chosen = self.scores.choose(self.open_to(level), goal)
-        alpha = ALPHA if len(set(chosen)) == 1 else ALPHA_WHEN_CHOICES_DIFFER
+        # A choice among learned attacks ties the folds together a little, so it is less sure.
+        alpha = self.alpha if len(set(chosen)) == 1 else self.alpha / 2
         roc = self.scores.roc(self.scores.pooled(chosen))
         return _Choice(chosen, roc, roc.auc(alpha) if goal is None else roc.tpr(goal, alpha))
 
@@ -88,14 +97,22 @@ class Standings:
         return f"best_of_{level}"
 
 
-def _run(evidence: Evidence, attack: Attack) -> Array:
-    return np.asarray(attack.run(evidence)[evidence.lines.scored])
+def _run(evidence: Evidence, attack: Attack) -> Array | str:
+    """The scores, or why there are none."""
+    try:
+        scores = np.asarray(attack.run(evidence)[evidence.lines.scored])
+    except MissingSignal as missing:
+        return str(missing)
+    member = evidence.lines.member[evidence.lines.scored]
+    if len(np.unique(member[~np.isnan(scores)])) < 2:
+        return "it gave no scores"
+    return scores
 
 
-def _result(attack: Attack, scores: Scores, raw: Array) -> AttackResult:
+def _result(attack: Attack, scores: Scores, raw: Array, alpha: float) -> AttackResult:
     roc = scores.roc(scores.by_attack[attack.name])
     return AttackResult(
-        **dict(leak_of(roc)),
+        **dict(leak_of(roc, alpha)),
         access=attack.access,
         description=attack.description,
         one_sided_auc=scores.roc(raw).area,

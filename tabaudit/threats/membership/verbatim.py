@@ -10,6 +10,7 @@ from tabaudit.data.encoding import Encoding
 from tabaudit.data.sameness import value_hashes
 from tabaudit.game.signals import NotApplicable, Scene, Sensor, Signal, Signals
 from tabaudit.threats.membership.attack import Attack
+from tabaudit.threats.membership.released_rows import NO_ROWS
 
 VERBATIM = Signal("verbatim", "context")
 
@@ -27,8 +28,9 @@ class LookUp(Sensor):
     access = "context"
 
     def read(self, scene: Scene) -> Signals:
-        if scene.holding is None:
-            raise NotApplicable("the model has no context")
+        has_context = self.briefing.in_context or self.briefing.rows_differ
+        if scene.holding is None or not has_context:
+            raise NotApplicable(NO_ROWS)
         queries = Rows(scene.holding.queries, scene.queries.y)
         return {VERBATIM: found_verbatim(queries, scene.holding.rows)}
 

@@ -12,7 +12,7 @@ from tabaudit.estimators import Estimator, TableLike
 from tabaudit.models import nesting
 from tabaudit.models.edits import Edit
 from tabaudit.models.family import Family
-from tabaudit.models.observation import Attention, Observation, Request
+from tabaudit.models.observation import Attention, Observation, Request, TopRows
 from tabaudit.models.registry import family_of
 
 __all__ = ["Observation", "Request", "attention_by_layer", "no_adapter", "observe"]
@@ -66,7 +66,7 @@ def _predict_through_tap(
         raise AuditError(f"Attention was not captured in {sorted(tap.unseen)}; is it compiled?")
     if summary is None:
         return seen
-    top = summary.last_layer.top(request.top_k) if summary.last_layer else None
+    top = TopRows(*summary.last_layer.top(request.top_k)) if summary.last_layer else None
     summary.last_layer = None
     return replace(seen, attention=Attention(summary) if request.watched else None, top=top)
 

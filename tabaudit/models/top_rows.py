@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from tabaudit.arrays import Array
 from tabaudit.models.edits import Call
 from tabaudit.models.kernel import queries_per_tile
-from tabaudit.models.observation import TopRows
 
 
 class LastLayer:
@@ -24,8 +24,8 @@ class LastLayer:
             self._calls.append(call)
 
     @torch.inference_mode()
-    def top(self, count: int) -> TopRows:
-        """By the weights' mean over heads and ensemble members."""
+    def top(self, count: int) -> tuple[Array, Array]:
+        """Positions and weights, by the mean over heads and ensemble members."""
         queries = max(call.queries.stop for call in self._calls)
         rows = max(map(_rows_reached, self._calls))
         like = self._calls[0].q_GHMD
@@ -35,10 +35,8 @@ class LastLayer:
             for call in self._calls:
                 _add_weights(total_mN, first, call)
             tops.append((total_mN / total_mN.sum(1, keepdim=True)).topk(min(count, rows)))
-        return TopRows(
-            positions=torch.cat([top.indices for top in tops]).cpu().numpy(),
-            weights=torch.cat([top.values for top in tops]).float().cpu().numpy(),
-        )
+        positions = torch.cat([top.indices for top in tops]).cpu().numpy()
+        return positions, torch.cat([top.values for top in tops]).float().cpu().numpy()
 
 
 def _rows_reached(call: Call) -> int:

@@ -29,7 +29,7 @@ def leak_cells(leak: Leak) -> dict[str, Cell]:
 
 
 def widest_intervals(audit: AuditResult) -> list[Line]:
-    """A doubt can rest on any attack's interval, so the attacks that the reasons cite are shown too."""
+    """A doubt can rest on any attack's interval, so those that the reasons cite are shown too."""
     shown = {leak.attack for leak in audit.strongest.values()}
     return [
         {"Access": f"{leak.access}, {name} alone", **leak_cells(leak)}

@@ -46,7 +46,8 @@ def test_the_whole_way(cli, write_patients):
     assert report["utility_change"]["roc_auc"] > -0.03
     safe = pd.read_csv("safe.csv")
     assert list(safe) == ["age", "pressure", "marker", "ward", "outcome"]
-    assert not set(safe.pressure) & set(pd.read_csv("data.csv").pressure)
+    reserved = json.loads(Path("safe.csv.manifest.json").read_text())["reserved_rows"]
+    assert not set(safe.pressure) & set(pd.read_csv("data.csv").drop(reserved).pressure)
     X, y = patients(300, seed=5)
     assert (
         TabPFNClassifier(model_path=MINI["classification"])
@@ -235,6 +236,6 @@ def test_a_wide_table_keeps_enough_columns_for_every_ensemble_member(mini):
 
     assert first_candidate(64)["columns"] == 64
     narrowest = first_candidate(facts(mini).columns_per_member)
-    assert narrowest["columns"] == 8
+    assert narrowest["columns"] == 16
     defended = KAnonymousContext(tabaudit.load_model("mini"), **narrowest).fit(X, table.y)
     assert defended.score(X, table.y) > 0.8

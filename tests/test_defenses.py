@@ -22,7 +22,7 @@ from tabaudit.models.tap import Call
 from tests.samples import costs, patients
 from tests.test_stats import seeded
 
-STYLES = [{}, {"redraw": 30}, {"redraw": 100, "columns": 2}]
+STYLES = [{"k": 5}, {"redraw": 30}, {"teach": 0.7}, {"redraw": 100, "columns": 2}]
 
 
 def mixed(rows=300):
@@ -45,7 +45,11 @@ def release(X, y, groups=None, **settings):
 
 
 @parametrize_with_checks(
-    [KAnonymousContext(LogisticRegression(), k=2), KAnonymousContext(Ridge(), k=2)]
+    [
+        KAnonymousContext(LogisticRegression(), k=2),
+        KAnonymousContext(Ridge(), k=2),
+        KAnonymousContext(LogisticRegression(), k=2, teach=1.0),
+    ]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -65,7 +69,7 @@ def test_groups_cover_all_rows_with_at_least_k_each(k, rows, classes, seed):
 @pytest.mark.parametrize("style", STYLES)
 def test_types_stay_and_nothing_rare_comes_through(style):
     X, y = mixed()
-    fitted = release(X, y, k=5, **style)
+    fitted = release(X, y, random_state=0, **style)
     rows, labels = fitted.context_
     assert [dtype.kind for dtype in rows.dtypes] == [dtype.kind for dtype in X.dtypes]
     assert rows.note.isna().all() and rows["sparse"].isna().all() and "rare disease" not in labels
@@ -87,7 +91,7 @@ def test_copies_and_one_persons_rows_do_not_count_as_k():
     X, y = patients(100)
     assert len(release(pd.concat([X] * 5), pd.concat([y] * 5), k=5).context_[1]) <= 20
     assert len(release(X, y, groups=np.arange(100) // 5, k=5).context_[1]) <= 4
-    with pytest.raises(tabaudit.AuditError, match="distinct rows"):
+    with pytest.raises(tabaudit.AuditError, match="as many people"):
         release(X, y, groups=np.arange(100) % 3, k=5)
 
 
@@ -101,7 +105,7 @@ def test_a_share_aggregates_the_riskiest_rows_only():
 def test_order_tells_nothing_and_no_two_releases_agree():
     X, y = patients(2000)
     order = X.pressure.argsort()
-    one, other = (release(X.iloc[order], y.iloc[order]).context_[0] for _ in range(2))
+    one, other = (release(X.iloc[order], y.iloc[order], k=5).context_[0] for _ in range(2))
     assert abs(np.corrcoef(one.pressure, np.arange(len(one)))[0, 1]) < 0.25
     assert len(set(one.marker) & set(other.marker)) < len(one) / 4
 
@@ -167,7 +171,8 @@ def test_output_defenses_leave_the_attention(mini):
     X, y = patients(120)
     plain = tabaudit.capture(clone(mini).fit(X, y), X)
     hamp, rounded = (
-        observe(kind(mini).fit(X, y), X, Request(watched=120)) for kind in (Hamp, RoundedOutput)
+        observe(defense.fit(X, y), X, Request(watched=120))
+        for defense in (Hamp(mini, random_state=0), RoundedOutput(mini))
     )
     np.testing.assert_array_equal(hamp.amia, plain.amia)
     assert (hamp.probabilities.argmax(1) == plain.probabilities.argmax(1)).all()
@@ -180,7 +185,7 @@ def test_output_defenses_leave_the_attention(mini):
 def test_an_outlier_leaves_no_trace(style, holders):
     X, y = patients(300)
     X["claim"] = np.where(X.index < holders, 987654.32, 0)
-    assert not release(X, y, k=10, **style).context_[0].claim.any()
+    assert not release(X, y, **style | {"k": 10}).context_[0].claim.any()
 
 
 def test_durations_and_zoned_dates_are_aggregated_like_numbers():
@@ -206,15 +211,62 @@ def test_a_column_with_few_values_does_not_give_their_exact_mean():
     assert not np.isclose(rows["sparse"], known.mean(), rtol=1e-6).any()
 
 
-@pytest.mark.parametrize("style", STYLES[:2])
-def test_no_row_of_a_person_comes_out_by_chance_but_common_rows_may(style):
+@pytest.mark.parametrize("style", STYLES[:3])
+def test_equal_rows_of_different_people_count_as_people(style):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(np.vstack([rng.integers(0, 10, (1500, 4)), np.full((500, 4), 5)]))
-    y = rng.integers(0, 2, 2000)
-    rows = release(X, y, groups=np.arange(2000) // 4, k=10, **style).context_[0]
-    assert set(map(tuple, rows.merge(X).to_numpy())) <= {(5, 5, 5, 5)}
-    flags = pd.DataFrame(rng.integers(0, 2, (2000, 5)))
-    assert len(release(flags, y, **style).context_[0]) >= 10
+    X = pd.DataFrame(rng.integers(0, 2, (1000, 3)))
+    y = np.where(rng.random(1000) < 0.9, X[0] & X[1], 1 - (X[0] & X[1]))
+    rows, labels = release(X, y, groups=np.arange(1000), random_state=0, **style).context_
+    assert len(rows.drop_duplicates()) == 8
+    assert labels.mean() == pytest.approx(y.mean(), abs=0.06)
+
+
+@pytest.mark.parametrize("style", STYLES[:3])
+def test_a_rare_value_never_becomes_someone_elses(style):
+    X, y = patients(400)
+    X["street"] = np.where(X.index < 40, "Elm Street", [f"street {i}" for i in X.index])
+    X["employer"] = np.where(X.index >= 370, "One Person Ltd", X.ward)
+    person = np.minimum(X.index, 370)
+    rows = release(X, y, groups=person, random_state=0, **style).context_[0]
+    assert set(rows.street.dropna()) <= {"Elm Street"} and rows.street.isna().mean() > 0.75
+    assert set(rows.employer) == set(X.ward)
+
+
+@pytest.mark.parametrize("style", STYLES[:3])
+def test_numbers_keep_their_precision_range_and_rules(style):
+    rng = np.random.default_rng(0)
+    X, y = patients(900)
+    height, weight = rng.normal(1.7, 0.1, 900).round(2), rng.normal(75, 10, 900).round(1)
+    X = X.assign(
+        dose=rng.choice([5, 25, 100, 400], 900),
+        ward_number=X.ward.map({"north": 7, "south": 2, "east": 5}),
+        retired=X.age >= 67,
+        fee=rng.gamma(4, 20, 900).round(2),
+        tax=rng.gamma(4, 5, 900).round(2),
+        height=height,
+        weight=weight,
+        bmi=(weight / height**2).round(1),
+    )
+    X["total"] = (X.fee + X.tax).round(2)
+    rows = release(X, y, random_state=0, **style).context_[0]
+    for name, decimals in {"height": 2, "weight": 1, "fee": 2, "total": 2, "pressure": 4}.items():
+        assert (rows[name] == rows[name].round(decimals)).all()
+        assert (rows[name] != rows[name].round(decimals - 1)).any()
+        assert rows[name].between(X[name].min(), X[name].max()).all()
+    assert set(rows.dose) <= set(X.dose)
+    assert (rows.ward_number == rows.ward.map({"north": 7, "south": 2, "east": 5})).all()
+    assert (rows.retired == (rows.age >= 67)).all()
+    np.testing.assert_allclose(rows.total, rows.fee + rows.tax, atol=0.011)
+    np.testing.assert_allclose(rows.bmi, rows.weight / rows.height**2, atol=0.11)
+
+
+def test_the_most_exposed_rows_are_those_that_surprise():
+    X, y = patients(600)
+    y = np.where(X.age > 54, "ill", "well")
+    odd = np.flatnonzero(X.age > 75)[:15]
+    y[odd] = "well"
+    rows = release(X, y, k=5, share=0.1, random_state=0).context_[0]
+    assert not set(X.pressure[odd]) & set(rows.pressure)
 
 
 def test_classes_that_are_all_smaller_than_k_are_refused():

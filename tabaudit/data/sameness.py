@@ -4,23 +4,11 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Array
-from tabaudit.data.identifiers import identifying_columns
-
-FEWEST_DISTINCT = 80
 
 
 def row_hashes(X: pd.DataFrame, y: Array) -> Array:
     return np.asarray(
         pd.util.hash_pandas_object(pd.concat([X, pd.Series(y, X.index)], axis=1), False)
-    )
-
-
-def row_codes(X: pd.DataFrame, y: Array) -> Array:
-    """Equal for identical rows, even if each copy has a serial number of its own."""
-    codes = pd.factorize(row_hashes(X.drop(columns=identifying_columns(X, None)), y))[0]
-    # With few other columns, different people coincide all the time.
-    return np.asarray(
-        codes if codes.max(initial=0) >= FEWEST_DISTINCT else pd.factorize(row_hashes(X, y))[0]
     )
 
 

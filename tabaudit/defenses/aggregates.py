@@ -1,4 +1,4 @@
-"""Rows that stand for groups. No value held by fewer than k rows is copied."""
+"""Rows that stand for groups. No value held by fewer than k people is copied."""
 
 import numpy as np
 
@@ -11,6 +11,11 @@ def _shared(column: Array, k: int) -> Array:
     return np.asarray(counts[which] >= k)
 
 
+def held_by_enough(counts: Array, k: int, rng: np.random.Generator) -> Array:
+    """The bar is random, from k to 2k: just clearing a fixed one would mark the holders."""
+    return np.asarray(counts >= rng.uniform(k, 2 * k, counts.shape))
+
+
 def _commonest(column: Array) -> float:
     values, counts = np.unique(column, return_counts=True)
     return float(values[counts.argmax()])
@@ -19,19 +24,25 @@ def _commonest(column: Array) -> float:
 def without_rare_values(
     matrix: Array, categorical: Array, k: int, rng: np.random.Generator
 ) -> Array:
-    """Rare categories and rare gaps become the column's typical value, and extremes are capped."""
+    """Rare categories become blanks, and extremes are capped. Each row is one person.
+
+    Where fewer than k cells are blank, the blank is rare too. Among categories those cells then
+    follow the shares of the rest, as if they were not there, so that no one value gains by them.
+    """
     matrix = matrix.copy()
     for index, column in enumerate(matrix.T):
-        gaps = np.isnan(column)
         if categorical[index]:
-            shared = _shared(column, k)
-            column[~shared] = _commonest(column[shared]) if shared.any() else np.nan
-        elif (~gaps).sum() < k:
+            column[~_shared(column, k)] = np.nan
+        gaps = np.isnan(column)
+        if (~gaps).sum() < k:
             column[:] = np.nan
-        else:
+            continue
+        if not categorical[index]:
             column[~gaps] = capped(column[~gaps], k, rng)
-            if 0 < gaps.sum() < k:
-                column[gaps] = typical(column, False, k)
+        if gaps.sum() < k and categorical[index]:
+            column[gaps] = rng.choice(column[~gaps], gaps.sum())
+        elif 0 < gaps.sum() < k:
+            column[gaps] = typical(column, False, k)
     return matrix
 
 

@@ -66,3 +66,5 @@ class Situation:
     shows_attention: bool
     columns_per_member: float
     """Beyond this, each ensemble member of the model sees only a part of the columns."""
+    cheap_to_fit: bool = False
+    """Whether a defense can afford to fit the model a few more times for each context."""

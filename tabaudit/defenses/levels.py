@@ -8,7 +8,10 @@ from scipy.special import ndtr
 
 from tabaudit.arrays import Array
 
-CUTS, FEW_VALUES, COMMON_SHARE = 11, 12, 0.04
+# About a dozen ranges keep a column's shape; finer ones would show where single rows lie.
+CUTS = 11
+# A value gets a level of its own if the column has so few values, or this share of rows holds it.
+FEW_VALUES, COMMON_SHARE = 12, 0.04
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Levels:
         top = np.where(np.isinf(column), len(high), np.isfinite(high).sum()) - 1
         return cls(np.minimum(ordered[last].searchsorted(column), top), low, high)
 
+    @property
+    def has_ranges(self) -> bool:
+        return bool((self.low < self.high).any())
+
     def values(self, level: Array, position: Array) -> Array:
         """`position` runs from 0 to 1 within the level. The steps widen along a long tail."""
         values, ranged = self.low[level], self.low < self.high
@@ -64,3 +71,14 @@ def _runs(values: Array, counts: Array, k: int, rng: np.random.Generator) -> Arr
     common = k if len(values) <= FEW_VALUES else max(k, COMMON_SHARE * known)
     alone = (counts >= common) | np.isinf(values)
     return np.append(0, (np.diff(band) > 0) | alone[1:] | alone[:-1]).cumsum()
+
+
+def level_at(edges: Array, quantile: Array) -> tuple[Array, Array]:
+    """The level that each quantile falls in, and its position there from 0 to 1.
+
+    Each line of `edges` holds the share below each level, with 0 first and 1 last.
+    """
+    line = np.arange(len(quantile))
+    level = (quantile[:, None] >= edges[:, 1:]).sum(1)
+    start, stop = edges[line, level], edges[line, level + 1]
+    return level, (quantile - start) / (stop - start)

@@ -1,23 +1,24 @@
 """New rows from the spread of groups: noisy histograms for each column, joined by a copula."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
-from scipy.stats import qmc, rankdata
+from scipy.special import ndtr
 
 from tabaudit.arrays import Array
-from tabaudit.defenses.levels import Levels
+from tabaudit.defenses import copula
+from tabaudit.defenses.levels import Levels, level_at
 
 # The noise on a group's histogram has about this spread, as a share of the size asked for.
 NOISE = 0.14
-EDGE = 1e-9
+# No class falls below this part of its true share, nor below this many rows.
+LEAST_PART, FEWEST_ROWS = 1 / 3, 2
 
 
 def allot(sizes: Array, kinds: Array, count: int, rng: np.random.Generator) -> Array:
     """The group of each new row, in order. Each kind's total is blurred, and none is left out."""
     kind = np.unique(kinds, return_inverse=True)[1]
     totals = np.bincount(kind, sizes)
-    blurred = totals + np.sqrt(totals) * rng.standard_normal(len(totals))
-    blurred = np.maximum(blurred, np.maximum(totals / 3, 2 * totals.sum() / count))
+    blurred = np.maximum(rng.normal(totals, np.sqrt(totals)), LEAST_PART * totals)
+    blurred = np.maximum(blurred, FEWEST_ROWS * totals.sum() / count)
     ends = (sizes * (blurred / totals)[kind]).cumsum()
     return np.searchsorted(ends / ends[-1], (np.arange(count) + rng.random()) / count)
 
@@ -39,16 +40,14 @@ def redrawn(
     used, place = np.unique(owner, return_inverse=True)
     slot = np.full(len(groups), -1)
     slot[used] = np.arange(len(used))
-    result, line = np.empty_like(quantiles), np.arange(len(owner))
+    result = np.empty_like(quantiles)
     for index, (column, quantile) in enumerate(zip(rows.T, quantiles.T, strict=True)):
         levels = Levels.of(column, categorical[index], k, rng)
         # The last line gathers the groups that no new row comes from.
         counts = np.zeros((len(used) + 1, len(levels.low)))
         np.add.at(counts, (slot[source], levels.of_row), 1)
         edges = _noisy_edges(counts[:-1], counts.sum(0), NOISE * size, rng)[place]
-        level = (quantile[:, None] >= edges[:, 1:]).sum(1)
-        start, stop = edges[line, level], edges[line, level + 1]
-        result[:, index] = levels.values(level, (quantile - start) / (stop - start))
+        result[:, index] = levels.values(*level_at(edges, quantile))
     return result
 
 
@@ -72,19 +71,12 @@ def _correlated_quantiles(
     rows: Array, source: Array, count: int, rng: np.random.Generator
 ) -> Array:
     """A Gaussian copula with the correlations that clearly hold within groups."""
-    scores = ndtri(rankdata(rows, axis=0) / (len(rows) + 1))
+    scores = copula.normal_scores(rows)
     sums = np.stack([np.bincount(source, column) for column in scores.T], axis=1)
     scores -= (sums / np.bincount(source)[:, None])[source]
-    scores /= scores.std(0) + EDGE
-    correlation, chance = scores.T @ scores / len(rows), 1 / np.sqrt(len(rows))
-    errors = np.triu(rng.standard_normal(correlation.shape))
-    correlation += chance * (errors + errors.T) * (1 - correlation**2)
-    # A correlation within sampling noise carries only the members' own marks.
-    correlation[np.abs(correlation) < 5 * chance] = 0
+    correlation = copula.correlations(scores)
+    correlation += copula.errors_of(correlation, len(rows), rng)
+    correlation[~copula.is_clear(correlation, len(rows))] = 0
     np.fill_diagonal(correlation, 1)
-    variances, directions = np.linalg.eigh(correlation)
-    factor = (directions * np.sqrt(np.maximum(variances, 0.02)))[:, ::-1]
-    # Sobol points cover each group evenly: they teach as much as four times as many random ones.
-    even = qmc.Sobol(len(factor), rng=rng).random_base2(count.bit_length())[:count]
-    normal = ndtri(even.clip(EDGE, 1 - EDGE)) @ factor.T / np.linalg.norm(factor, axis=1)
-    return np.asarray(np.minimum(ndtr(normal), 1 - EDGE))
+    normal = copula.even_normals(correlation, count, rng)
+    return np.asarray(np.minimum(ndtr(normal), 1 - copula.EDGE))

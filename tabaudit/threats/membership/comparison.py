@@ -9,6 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 from tabaudit.arrays import Array, Task
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import MOST_LEVELS, Geometry, strata
+from tabaudit.threats.membership import training
 
 NEIGHBORS, BINS, RARE_COUNT = 10, 8, 5
 # The length of a quantity's axis in `Geometry.points`.
@@ -83,10 +84,32 @@ class Population:
             "class_count": np.log1p(counts)[queries.stratum],
             "column_choice": self._column_choice(queries, live),
             "likelihood": self._likelihood(queries, released, live),
+            "pairs": _pairs(queries, released, live),
+            "range": self._range(queries, released, live),
+            **self._trained(queries, released, live),
             **self._marginals(queries, released, live),
             **self._distances(queries, released, live),
             **self._tracing(queries, released, live),
         }
+
+    def _trained(self, queries: Forms, released: Forms, live: Array) -> dict[str, Array]:
+        inputs = live[self.geometry.column_of_axis]
+        if self.task == "classification":
+            held, asked = released.points[:, inputs], queries.points[:, inputs]
+            return training.confidence_in_classes(held, released.stratum, asked, queries.stratum)
+        # A numeric target is the last column and the last axis. As an input it is blanked.
+        held, asked = released.points.copy(), queries.points.copy()
+        held[:, -1] = asked[:, -1] = 0
+        return training.closeness_of_numbers(
+            held[:, inputs], released.matrix[:, -1], asked[:, inputs], queries.matrix[:, -1]
+        )
+
+    def _range(self, queries: Forms, released: Forms, live: Array) -> Array:
+        """An extreme member stretches a column, so fewer of their numbers lie beyond its ends."""
+        numbers = live & ~self.geometry.categorical
+        asked, held = queries.matrix[:, numbers], released.matrix[:, numbers]
+        beyond = (asked < np.fmin.reduce(held)) | (asked > np.fmax.reduce(held))
+        return np.asarray(-beyond.sum(1, dtype=float))
 
     def _rare_values(self, queries: Forms, released: Forms) -> Array:
         total = np.zeros(len(queries.matrix))
@@ -183,6 +206,17 @@ class Population:
             "tracing_any_label": asked @ held.mean(0) / size,
             "tracing_covariance": ((asked @ stretch.astype(np.float32)) * asked).sum(1) / size**2,
         }
+
+
+def _pairs(queries: Forms, released: Forms, live: Array) -> Array:
+    """How common the row's pairs of values are. A member can be why a rare pair is there at all."""
+    bins = np.vstack([released.bins, queries.bins])[:, live]
+    cells, place = np.unique(bins + (MOST_LEVELS + 1) * np.arange(live.sum()), return_inverse=True)
+    flags = np.zeros((len(bins), len(cells)), dtype=np.float32)
+    np.put_along_axis(flags, place.reshape(bins.shape), 1, axis=1)
+    held, asked = np.split(flags, [len(released.bins)])
+    # Half a row is added, so that a pair that never occurs has a logarithm.
+    return np.asarray(((asked @ np.log(held.T @ held + 0.5)) * asked).sum(1))
 
 
 def _nearest(asked: Array, held: Array) -> Array:

@@ -4,7 +4,7 @@ from functools import partial
 from operator import itemgetter
 
 from tabaudit.game.signals import Briefing, NotApplicable, Scene, Sensor, Signal, Signals
-from tabaudit.threats.membership import lira
+from tabaudit.threats.membership import lira, training
 from tabaudit.threats.membership.attack import Attack
 from tabaudit.threats.membership.comparison import Population
 
@@ -51,4 +51,8 @@ ATTACKS = [
     _against_references("marginals", "Denser around its numbers"),
     _against_references("column_choice", "It favors the kept columns"),
     _against_references("tracing", "Class means lean its way"),
+    _against_references("pairs", "Its pairs of values are commoner"),
+    _against_references("range", "The numbers reach out to its own"),
+    _against_references(training.LINEAR, "A linear model of the rows knows it better"),
+    _against_references(training.BOOSTED, "Trees fitted on the rows know it better"),
 ]

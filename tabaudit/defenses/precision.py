@@ -1,0 +1,74 @@
+"""Made-up numbers that read like their source: its decimals, and its codes."""
+
+import numpy as np
+
+from tabaudit.arrays import Array
+from tabaudit.defenses.aggregates import held_by_enough
+
+MOST_DECIMALS = 8
+# A few odd values must not set the precision: it would show that their holders are in the table.
+USUAL_SHARE = 0.9
+# Numbers are codes if this share of people hold a common one, and most numbers between never occur.
+CODED_SHARE, MOST_FILLED = 0.8, 0.5
+# Leaves room for the error of single-precision numbers.
+RELATIVE_ERROR = 2e-7
+# Chance hits on real numbers are removed while they are fewer than this share of the people,
+# and of the made-up rows.
+MOST_HITS = 0.02
+
+
+def decimals_of(column: Array) -> int | None:
+    """None for a column that was never rounded."""
+    values = np.unique(column[~np.isnan(column)])
+    for decimals in range(MOST_DECIMALS + 1):
+        fits = np.isclose(values, values.round(decimals), rtol=RELATIVE_ERROR, atol=0)
+        if fits.sum() >= USUAL_SHARE * len(values):
+            return decimals
+    return None
+
+
+def like_source(made: Array, source: Array, k: int, rng: np.random.Generator) -> Array:
+    """`made` with the precision of `source`, which holds one number for each person."""
+    values, holders = np.unique(source[~np.isnan(source)], return_counts=True)
+    decimals = decimals_of(source)
+    if decimals is None or len(values) < 2:
+        return made
+    possible = np.ptp(values) * 10**decimals + 1
+    coded = holders[holders >= k].sum() >= CODED_SHARE * holders.sum()
+    if coded and len(values) <= MOST_FILLED * possible:
+        kept = held_by_enough(holders, k, rng)
+        # The two commonest codes stay if they may, so that the column varies.
+        commonest = np.argsort(-holders)[:2]
+        kept[commonest] = holders[commonest] >= k
+        return _nearest(made, values[kept])
+    rounded = made.round(decimals)
+    # Where the source's own ends lie between two steps, rounding could pass them.
+    rounded[rounded < values[0]] += 10.0**-decimals
+    rounded[rounded > values[-1]] -= 10.0**-decimals
+    return np.where(np.isin(made, values[holders >= k]), made, rounded.round(decimals) + 0)
+
+
+def chance_hits(made: Array, real: Array, person: Array, k: int) -> Array:
+    """A mask of the made-up rows with a number that, by chance, is one of a few people's own.
+
+    In a coarse column, such as an age, such hits are everywhere and say nothing. There they stay,
+    since the gaps that they would leave would show who the members are.
+    """
+    hits = []
+    for drawn, column in zip(made.T, real.T, strict=True):
+        matched = np.isin(column, drawn)
+        values, code = np.unique(column[matched], return_inverse=True)
+        pairs = np.unique(code * (person.max() + 1) + person[matched])
+        holders = np.bincount(pairs // (person.max() + 1), minlength=len(values))
+        hits.append(np.isin(drawn, values[holders < k]))
+    removed = np.zeros(len(made), dtype=bool)
+    most = MOST_HITS * min(len(np.unique(person)), len(made))
+    for hit in sorted(hits, key=np.count_nonzero):
+        if (removed | hit).sum() <= most:
+            removed |= hit
+    return removed
+
+
+def _nearest(made: Array, codes: Array) -> Array:
+    place = np.searchsorted((codes[1:] + codes[:-1]) / 2, made)
+    return np.where(np.isnan(made), np.nan, codes[place])

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
 
 ROOT = Path(__file__).parents[1]
 
@@ -56,11 +57,33 @@ class Telling(ClassifierMixin, BaseEstimator):
         return np.c_[first, 1 - first]
 
 
+class Smooth(ClassifierMixin, BaseEstimator):
+    """A logistic regression on the patients' numbers. Subclasses leak what it also remembers."""
+
+    numbers = ["age", "pressure", "marker"]  # noqa: RUF012
+
+    def fit(self, X, y):
+        self.smooth_ = LogisticRegression().fit(X[self.numbers], y)
+        self.classes_, self.members_ = self.smooth_.classes_, X.marker
+        self.labels_ = dict(zip(X.marker, y, strict=True))
+        return self
+
+    def predict_proba(self, X):
+        return self.smooth_.predict_proba(X[self.numbers])
+
+    def predict(self, X):
+        return self.smooth_.predict(X[self.numbers])
+
+
 class Broken(Telling):
     def predict_proba(self, X):
         if self.mark == "nan":
             return np.full((len(X), 2), np.nan)
         raise ValueError(f"could not convert {X.ward.iloc[0]!r}")
+
+
+def linear():
+    return LogisticRegression(max_iter=30)
 
 
 def telling():

@@ -13,12 +13,21 @@ from numpy.typing import ArrayLike
 from pydantic import JsonValue
 
 from tabaudit.access import DEFAULT_TOP_K, Access
-from tabaudit.api.inputs import Columns, Holdout, as_list, as_path, column_names, inputs_from
+from tabaudit.api.inputs import (
+    Columns,
+    Holdout,
+    as_list,
+    as_path,
+    column_names,
+    inputs_from,
+    reported,
+)
 from tabaudit.arrays import ColumnName
 from tabaudit.estimators import Estimator, TableLike
 from tabaudit.report import Report
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
+from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.results.sweep import SweepResult
 from tabaudit.workflows.audit import run_audit
 from tabaudit.workflows.defend import run_defend
@@ -46,6 +55,7 @@ def audit(
     min_accuracy: float | None = None,
     sensitive: Columns = (),
     max_advantage: float | None = None,
+    prior: float = DEFAULT_PRIOR,
     jobs: int = 1,
     scheduler: str | None = None,
     allow_upload: bool = False,
@@ -93,6 +103,8 @@ def audit(
         Those to infer. By default the target and a few others.
     max_advantage : float, optional
         One limit for all threats beyond membership, in place of their own.
+    prior : float
+        The share of members among the people whom the attacker asks about, for the precision.
     jobs : int
         Worker processes.
     scheduler : str, optional
@@ -124,7 +136,7 @@ def audit(
     """
     options = dict(locals())
     inputs, request = inputs_from(model, X, y, options), _audit_request(options, baseline)
-    report = Report.of(run_audit(inputs, request))
+    report = reported(run_audit, inputs, request)
     if holdout is None and context_size is None and rows is None:
         return replace(report, gate=partial(run_audit, inputs, replace(request, gate=True)))
     return report
@@ -152,6 +164,7 @@ def check(
     min_accuracy: float | None = None,
     sensitive: Columns = (),
     max_advantage: float | None = None,
+    prior: float = DEFAULT_PRIOR,
     jobs: int = 1,
     scheduler: str | None = None,
     allow_upload: bool = False,
@@ -189,9 +202,7 @@ def check(
     options = dict(locals(), gate=True)
     if isinstance(context, str):
         options["context"] = Path(context)
-    return Report.of(
-        run_audit(inputs_from(model, X, y, options), _audit_request(options, baseline))
-    )
+    return reported(run_audit, inputs_from(model, X, y, options), _audit_request(options, baseline))
 
 
 def defend(
@@ -214,6 +225,7 @@ def defend(
     min_accuracy: float | None = None,
     sensitive: Columns = (),
     max_advantage: float | None = None,
+    prior: float = DEFAULT_PRIOR,
     jobs: int = 1,
     scheduler: str | None = None,
     allow_upload: bool = False,
@@ -254,7 +266,8 @@ def defend(
     ('pass', [0, 1, 2, 3, 'target'])
     """
     options = dict(locals(), output=as_path(output), sensitive=column_names("sensitive", sensitive))
-    return Report.of(run_defend(inputs_from(model, X, y, options), picked(DefendRequest, options)))
+    request = picked(DefendRequest, options)
+    return reported(run_defend, inputs_from(model, X, y, options), request, request.output)
 
 
 def sweep(
@@ -310,7 +323,7 @@ def sweep(
     """
     options = dict(locals(), defenses=as_list(defenses))
     options["values"] = {name: as_list(tried) for name, tried in values.items()}
-    return Report.of(run_sweep(inputs_from(model, X, y, options), picked(SweepRequest, options)))
+    return reported(run_sweep, inputs_from(model, X, y, options), picked(SweepRequest, options))
 
 
 def _audit_request(options: Mapping[str, object], baseline: str | Path | None) -> AuditRequest:

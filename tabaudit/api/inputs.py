@@ -1,8 +1,9 @@
 """From the arguments that a program passes, to the inputs of a command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,19 @@ from pydantic import JsonValue
 from sklearn.base import is_regressor
 
 from tabaudit.arrays import ColumnName, Task
+from tabaudit.data.columns import guess_task
 from tabaudit.data.frames import as_frame, as_target
 from tabaudit.data.roles import Roles, make_table
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator, TableLike
 from tabaudit.models import nesting
-from tabaudit.workflows.requests import Inputs, picked
+from tabaudit.report import Report
+from tabaudit.workflows.outcome import Kind_co, Outcome
+from tabaudit.workflows.provenance import source_of, with_sources
+from tabaudit.workflows.requests import Inputs, Request, picked
 
 Columns = ColumnName | Sequence[ColumnName]
+Asked = TypeVar("Asked", bound=Request)
 Holdout = tuple[TableLike, ArrayLike]
 
 
@@ -43,8 +49,28 @@ def inputs_from(
             raise AuditError("The holdout must be a pair, (X, y).")
         others = _joined(as_frame(holdout[0], picks_by_type), as_target(holdout[1]).rename(name))
     task: Task = "regression" if is_regressor(nesting.core(model)) else "classification"
+    if task == "classification" and _is_continuous(target):
+        raise AuditError(
+            "The target is continuous, and the model is a classifier. Use a regressor, such as "
+            'load_model(name, task="regression").'
+        )
     roles = replace(_roles(options), target=name, task=task)
-    return Inputs(make_table(_joined(features, target.rename(name)), roles, others), model)
+    frame = _joined(features, target.rename(name))
+    origins = {"data": frame, "holdout": others, "context": options.get("context")}
+    return Inputs(
+        make_table(frame, roles, others),
+        model,
+        sources={role: source_of(origin) for role, origin in origins.items() if origin is not None},
+    )
+
+
+def reported(
+    run: Callable[[Inputs, Asked], Outcome[Kind_co]],
+    inputs: Inputs,
+    request: Asked,
+    output: Path | None = None,
+) -> Report[Kind_co]:
+    return Report.of(with_sources(run(inputs, request), inputs.sources, output))
 
 
 def column_names(option: str, given: object) -> tuple[ColumnName, ...]:
@@ -69,6 +95,14 @@ def _roles(options: Mapping[str, object]) -> Roles:
         column_names(option, [options.get(option)])
     several = {option: column_names(option, options.get(option)) for option in ("by", "drop")}
     return picked(Roles, {**options, **several})
+
+
+def _is_continuous(target: pd.Series) -> bool:
+    """Many whole numbers may be codes of classes, up to the table's own limit on those."""
+    values = target.dropna()
+    if guess_task(values) != "regression":
+        return False
+    return bool((values % 1 != 0).any() or values.nunique() > len(values) / 4)
 
 
 def _joined(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:

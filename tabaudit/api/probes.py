@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
-from tabaudit.api.inputs import Columns, Holdout, inputs_from
+from tabaudit.api.inputs import Columns, Holdout, inputs_from, reported
 from tabaudit.arrays import ColumnName
 from tabaudit.estimators import Estimator, TableLike
 from tabaudit.probes.backdoor import run_backdoor
@@ -62,7 +62,7 @@ def probe_finetuning(
     """
     options = dict(locals())
     inputs = inputs_from(model, X, y, options)
-    return Report.of(run_finetuning(inputs, picked(FinetuningRequest, options)))
+    return reported(run_finetuning, inputs, picked(FinetuningRequest, options))
 
 
 def probe_extraction(
@@ -99,7 +99,7 @@ def probe_extraction(
     False
     """
     options = dict(locals())
-    return Report.of(run_extraction(inputs_from(model, X, y, options), picked(Request, options)))
+    return reported(run_extraction, inputs_from(model, X, y, options), picked(Request, options))
 
 
 def probe_backdoor(
@@ -142,4 +142,4 @@ def probe_backdoor(
     """
     options = dict(locals())
     inputs = inputs_from(model, X, y, options)
-    return Report.of(run_backdoor(inputs, picked(BackdoorRequest, options)))
+    return reported(run_backdoor, inputs, picked(BackdoorRequest, options))

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
@@ -24,6 +25,7 @@ from tabaudit.reporting.text import as_table
 from tabaudit.results.base import Verdict
 from tabaudit.results.probes import Line
 from tabaudit.results.sweep import UNDEFENDED, SweepResult
+from tabaudit.workflows.provenance import source_of
 from tabaudit.workflows.requests import (
     AuditRequest,
     BackdoorRequest,
@@ -43,7 +45,7 @@ def _running(arguments: Arguments) -> Iterator[tuple[Inputs, Delivery]]:
     """Kept fits are removed only once the command has ended well."""
     delivery = Delivery.checked(arguments)
     inputs = read_inputs(arguments)
-    yield inputs, delivery
+    yield inputs, replace(delivery, sources=inputs.sources)
     if inputs.shelf:
         inputs.shelf.clear()
 
@@ -133,6 +135,11 @@ def models(arguments: Arguments) -> int:
             for entry in entries
         ]
         click.echo("\n".join(as_table(listed)))
+    return 0
+
+
+def fingerprint(arguments: Arguments) -> int:
+    click.echo(source_of(Path(str(arguments["file"]))).fingerprint)
     return 0
 
 

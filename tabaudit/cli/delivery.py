@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -14,8 +14,10 @@ from tabaudit.errors import AuditError
 from tabaudit.report import Report
 from tabaudit.reporting.files import NAMES, PAGE_FILE
 from tabaudit.reporting.text import printable
+from tabaudit.results.envelope import Source
 from tabaudit.results.files import AnyResult
 from tabaudit.workflows.outcome import Outcome
+from tabaudit.workflows.provenance import with_sources
 from tabaudit.workflows.requests import picked
 
 COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow"}
@@ -31,6 +33,7 @@ class Delivery:
     output: Path | None = None
     json: bool = False
     no_track: bool = False
+    sources: Mapping[str, Source] = field(default_factory=dict)
 
     @classmethod
     def checked(cls, arguments: Arguments) -> "Delivery":
@@ -53,7 +56,7 @@ class Delivery:
         return delivery
 
     def deliver(self, outcome: Outcome[AnyResult], *closing: str) -> None:
-        report = Report.of(outcome)
+        report = Report.of(with_sources(outcome, self.sources, self.output))
         report.save(self.out)
         others = "report.json" if report.rows is None else "report.json and rows.csv"
         lines = [*closing, f"Report: {self.out / PAGE_FILE}, with {others}"]

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from tabaudit.arrays import Task
 from tabaudit.data.cells import Spelling
 from tabaudit.data.files import Layout, read_table, read_with_holdout
 from tabaudit.data.roles import Roles, make_table
-from tabaudit.data.table import Table
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
 from tabaudit.execution.shelf import Shelf
 from tabaudit.models.registry import default_model_name, load_model
 from tabaudit.results.manifest import manifest_path, read_manifest
+from tabaudit.workflows.provenance import source_of
 from tabaudit.workflows.requests import Inputs, picked
 
 Arguments = Mapping[str, object]
@@ -41,8 +43,14 @@ class ModelChoice:
 def read_inputs(arguments: Arguments) -> Inputs:
     """The table comes first, so that bad input is refused before torch loads."""
     files, choice = picked(Files, arguments), picked(ModelChoice, arguments)
-    table = _table(files, arguments)
-    return Inputs(table, choice.load(table.task), bool(choice.model), files.data, Shelf(KEPT_WORK))
+    frame, holdout, roles = _read(files, arguments)
+    table, sources = make_table(frame, roles, holdout), {"data": source_of(files.data, len(frame))}
+    if files.holdout and holdout is not None:
+        sources["holdout"] = source_of(files.holdout, len(holdout))
+    if files.context:
+        sources["context"] = source_of(files.context)
+    model = choice.load(table.task)
+    return Inputs(table, model, bool(choice.model), files.data, Shelf(KEPT_WORK), sources)
 
 
 def refuse_defended(arguments: Arguments) -> None:
@@ -54,7 +62,7 @@ def refuse_defended(arguments: Arguments) -> None:
         )
 
 
-def _table(files: Files, arguments: Arguments) -> Table:
+def _read(files: Files, arguments: Arguments) -> tuple[pd.DataFrame, pd.DataFrame | None, Roles]:
     layout, spelling = picked(Layout, arguments), picked(Spelling, arguments)
     roles = picked(Roles, arguments)
     manifest = read_manifest(files.context) if files.context else None
@@ -64,6 +72,6 @@ def _table(files: Files, arguments: Arguments) -> Table:
     unused = {*roles.drop, roles.id, roles.group} - {None, *roles.by}
     spelling = replace(spelling, text=(*spelling.text, *map(str, unused)))
     if files.holdout is None:
-        return make_table(read_table(files.data, layout, spelling), roles)
+        return read_table(files.data, layout, spelling), None, roles
     frame, holdout = read_with_holdout(files.data, files.holdout, layout, spelling)
-    return make_table(frame, roles, holdout)
+    return frame, holdout, roles

@@ -105,6 +105,12 @@ _add(
     ],
 )
 _add(
+    tabaudit,
+    "fingerprint",
+    "Print a file's fingerprint, to compare with the one in a report.",
+    [click.Argument(["file"], type=FILE)],
+)
+_add(
     probe,
     "finetuning",
     "What tuned weights leak about their tuning rows.",

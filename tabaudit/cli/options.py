@@ -97,6 +97,7 @@ VERDICT = [
     *GAME,
     columns("--sensitive", "A column to infer. Default: the target and a few others."),
     option("--max-advantage", "One limit for all threats beyond membership.", type=float),
+    option("--prior", "The share of members among those asked about. Default: 0.01.", type=float),
 ]
 AUDIT = [
     several("--context-size context_sizes", click.INT, "Rows in each context."),

@@ -1,6 +1,5 @@
 """Up to which access level a model seems safe."""
 
-
 from tabaudit.access import Access
 from tabaudit.gate import audit_rules, leak_rules
 from tabaudit.gate.findings import Findings

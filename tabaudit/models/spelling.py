@@ -21,15 +21,19 @@ def spelled(estimator: Estimator) -> str:
     if isinstance(estimator, Pipeline) and type(estimator) is Pipeline:
         steps = [_value(step, estimator) for _, step in estimator.steps]
         return f"make_pipeline({', '.join(steps)})"
-    parameters = inspect.signature(type(estimator)).parameters
+    parameters, values = inspect.signature(type(estimator)).parameters, estimator.get_params(False)
     arguments = []
-    for name, value in estimator.get_params(deep=False).items():
-        default = parameters[name].default if name in parameters else None
+    for name in (name for name in parameters if name in values):
+        value, default = values[name], parameters[name].default
         if value is default or (isinstance(value, str | Real) and repr(value) == repr(default)):
             continue
         # Whoever knows a defense's seed can replay it.
         secret = name == "random_state" and nesting.is_defense(estimator)
-        arguments.append(f"{name}={WITHHELD if secret else _value(value, estimator)}")
+        shown = WITHHELD if secret else _value(value, estimator)
+        # As people write it, a wrapped estimator comes first and needs no name.
+        arguments.append(
+            shown if name == "estimator" == next(iter(parameters)) else f"{name}={shown}"
+        )
     return f"{type(estimator).__name__}({', '.join(arguments)})"
 
 

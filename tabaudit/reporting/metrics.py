@@ -17,6 +17,7 @@ PARAMETERS = (
     "kind",
     "model",
     "data",
+    "sources",
     "seed",
     "context_size",
     "access",

@@ -61,8 +61,18 @@ def _audit(audit: AuditResult) -> list[str]:
     ]
     if "amia" in audit.attacks:
         leaks.append({"Access": "attention, AMIA alone", **leak_cells(audit.attacks["amia"])})
+    if audit.without_context:
+        alone = f"{audit.access}, knowing no other member"
+        leaks.append({"Access": alone, **leak_cells(audit.without_context)})
     leaks += widest_intervals(audit)
-    lines += ["", wording.finding(audit), "", *as_table(leaks), ""]
+    lines += [
+        "",
+        wording.finding(audit),
+        *filter(None, [wording.stakes(audit)]),
+        "",
+        *as_table(leaks),
+        "",
+    ]
     if audit.by_context_size:
         sizes: list[Line] = [
             {"Context": size.context_size, **leak_cells(size.strongest[audit.access])}

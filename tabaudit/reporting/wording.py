@@ -2,7 +2,7 @@
 
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
-from tabaudit.results.envelope import DefenseInfo, ModelInfo
+from tabaudit.results.envelope import DefenseInfo, ModelInfo, Source
 from tabaudit.results.figures import Estimate, Leak, Utility
 from tabaudit.results.files import AnyResult
 from tabaudit.results.sweep import Recommendation
@@ -116,6 +116,22 @@ def finding(audit: AuditResult) -> str:
         f"{who} {finds} {round(1000 * found.value):,} of every 1,000 members, at 1% false alarms. "
         "Guessing finds 10."
     )
+
+
+def stakes(audit: AuditResult) -> str | None:
+    known = audit.stakes
+    if known is None:
+        return None
+    return (
+        f"That is about {known.people_found:,} of the {known.people:,} people in the context. If 1 "
+        f"in {round(1 / known.prior):,} of those asked about is a member, {known.precision:.0%} of "
+        "the people it flags are."
+    )
+
+
+def source(found: Source) -> str:
+    rows = "" if found.rows is None else f"{found.rows:,} rows, "
+    return f"{found.name} ({rows}fingerprint {found.fingerprint})"
 
 
 def safe_level(audit: AuditResult) -> str | None:

@@ -79,6 +79,17 @@ class DefenseInfo(Result):
         return self.model_extra or {}
 
 
+class Source(Result):
+    """A file or a frame that the run read or wrote."""
+
+    name: str
+    """The file's name, without its folder."""
+    rows: int | None
+    """Its rows."""
+    fingerprint: str
+    """What `tabaudit fingerprint` prints for it. It confirms nothing without the user's key."""
+
+
 class Envelope(Result):
     """The fields of every report."""
 
@@ -94,3 +105,5 @@ class Envelope(Result):
     """The day of the run."""
     versions: Mapping[str, str]
     """The versions of tabaudit and its main libraries."""
+    sources: Mapping[str, Source] = {}
+    """By role: `data`, `holdout`, `context` and `written`."""

@@ -9,6 +9,7 @@ from tabaudit.access import Access
 from tabaudit.results.base import Interval, Result
 
 FALSE_ALARMS, RARE_FALSE_ALARMS = 0.01, 0.001
+DEFAULT_PRIOR = 0.01
 _RARE_KEY = "tpr_at_0.1pct_fpr"
 
 

@@ -49,6 +49,19 @@ class Retrial(Result):
     """For each group that is surely beyond the limit, the column that defines it."""
 
 
+class Stakes(Result):
+    """The strongest attack at 1% false alarms, counted in people."""
+
+    people: int
+    """The people in one context."""
+    people_found: int
+    """How many of them the attack is expected to find."""
+    prior: float
+    """The share of members among those whom the attacker asks about, from `--prior`."""
+    precision: float
+    """The share of members among those whom it then flags."""
+
+
 class Control(Result):
     """A check of the audit itself."""
 
@@ -121,6 +134,10 @@ class MembershipFinding(Result):
     """Every attack that ran, by name."""
     strongest: Mapping[Access, AttackResult]
     """For each access level that the model has, the best attack open to it."""
+    without_context: AttackResult | None = None
+    """At the verdict's level, the best attack for someone who knows no other member."""
+    stakes: Stakes | None = None
+    """Null below 100 non-members."""
     not_run: Mapping[str, str]
     """Every attack that did not run, with the reason."""
     unique_rows_verbatim: int | None

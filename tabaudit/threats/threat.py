@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from tabaudit.access import Access
 from tabaudit.game.play import Game, Played
+from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.results.limits import Limits
 
 Finding = TypeVar("Finding")
@@ -23,6 +24,7 @@ class Scope:
     limits: Limits
     widest_access: Access = "context"
     """`context` for a file that may travel, and otherwise `access`."""
+    prior: float = DEFAULT_PRIOR
 
 
 @dataclass(frozen=True, kw_only=True)

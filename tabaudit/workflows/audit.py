@@ -64,6 +64,7 @@ def _audit_at(wanted: int | None, gated: Gated, inputs: Inputs, request: AuditRe
         policy=gate_policy(request.access or subject.default_access, request.limits, may_travel),
         seed=request.seed,
         top_k=request.top_k,
+        prior=request.prior,
         sensitive=request.sensitive_columns(table),
         stops_early=request.gate and not request.thorough,
         circumstances=Circumstances(

@@ -22,6 +22,8 @@ from tabaudit.execution.runner import Runner
 from tabaudit.execution.shelf import Shelf
 from tabaudit.execution.workers import Workers
 from tabaudit.gate.policy import WantedLimits
+from tabaudit.results.envelope import Source
+from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.workflows.consent import require_consent
 from tabaudit.workflows.planning import context_size, deployed_size, planned_fits
 
@@ -45,6 +47,8 @@ class Inputs:
     """The file that the table came from."""
     shelf: Shelf | None = None
     """Where finished fits wait, if an interrupted run should go on."""
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    """For the report, by role."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +101,12 @@ class VerdictRequest(GameRequest):
 
     sensitive: Sequence[ColumnName] = ()
     max_advantage: float | None = None
+    prior: float = DEFAULT_PRIOR
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.prior < 1:
+            raise AuditError("--prior is a fraction between 0 and 1, such as 0.01 for 1 in 100.")
 
     @property
     def limits(self) -> WantedLimits:

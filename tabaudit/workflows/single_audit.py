@@ -17,6 +17,7 @@ from tabaudit.gate.judge import fails_for_certain, judge
 from tabaudit.gate.policy import Policy
 from tabaudit.models.doctor import require_sound
 from tabaudit.results.audit import AuditResult
+from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.results.harms import Harm, NoHarm
 from tabaudit.results.membership import Holdings
 from tabaudit.threats.membership import controls
@@ -44,6 +45,7 @@ class Audit:
     seed: int
     circumstances: Circumstances = field(default_factory=Circumstances)
     top_k: int = DEFAULT_TOP_K
+    prior: float = DEFAULT_PRIOR
     sensitive: tuple[ColumnName, ...] = ()
     """Empty for the default columns."""
     membership_only: bool = False
@@ -58,7 +60,11 @@ class Audit:
     def scope(self) -> Scope:
         widest = "context" if self.policy.covers_context else self.policy.access
         return Scope(
-            self.subject.levels_for(widest), self.policy.access, self.policy.limits, widest
+            self.subject.levels_for(widest),
+            self.policy.access,
+            self.policy.limits,
+            widest,
+            self.prior,
         )
 
     @cached_property

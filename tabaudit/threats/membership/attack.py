@@ -23,8 +23,14 @@ class Attack:
     needs_references: bool = False
     derive: Callable[[Evidence], Signals] | None = None
     """Further signals that take several rounds to compute. Other attacks see them too."""
+    learns_on_members: bool = False
     is_costly: bool = False
     """Whether it trains a model, and so is left out of a first look."""
+
+    @property
+    def knows_context(self) -> bool:
+        """Whether the attacker must know other records of the context."""
+        return self.needs_references or self.learns_on_members
 
     def run(self, evidence: Evidence) -> Array:
         """NaN on the lines that lack the references it needs."""

@@ -12,7 +12,7 @@ from tabaudit.defenses.base import defenses_in, strictest_guarantee
 from tabaudit.game.evidence import Evidence
 from tabaudit.game.play import Game, Played
 from tabaudit.game.signals import Sensor
-from tabaudit.results.figures import Leak
+from tabaudit.results.figures import AttackResult, Leak
 from tabaudit.results.membership import Control, MembershipFinding, NotRun
 from tabaudit.stats.calibration import reliability
 from tabaudit.threats.membership import controls, curves, learned
@@ -21,6 +21,7 @@ from tabaudit.threats.membership.epsilon import epsilon_bound
 from tabaudit.threats.membership.groups import by_group
 from tabaudit.threats.membership.registry import attacks_by_level
 from tabaudit.threats.membership.scoring import Scores, leak_of
+from tabaudit.threats.membership.stakes import stakes
 from tabaudit.threats.membership.standings import Standings
 from tabaudit.threats.membership.verbatim import VERBATIM
 from tabaudit.threats.threat import Scope, Threat
@@ -83,6 +84,10 @@ class Membership(Threat[MembershipOutcome]):
         finding = MembershipFinding(
             attacks=standings.attacks,
             strongest=standings.strongest,
+            without_context=_without_context(standings, scope.access),
+            stakes=stakes(
+                standings.strongest[scope.access], _people_in_context(played), scope.prior
+            ),
             not_run={name: why.reason for name, why in attacked.not_run.items()},
             unique_rows_verbatim=_unique_rows_verbatim(played),
             groups=by_group(
@@ -141,6 +146,18 @@ def _why_not(attack: Attack, played: Played, scope: Scope) -> NotRun | None:
     if attack.needs_references and not played.evidence.lines.blocks[0].has_references:
         return NotRun(attack.access, "no reference contexts were fitted", failed=True)
     return None
+
+
+def _without_context(standings: Standings, access: Access) -> AttackResult:
+    informed = {attack.name for attack in attacks_by_level() if attack.knows_context}
+    names = [name for name in standings.open_to(access) if name not in informed]
+    return standings.best_among(names, access)
+
+
+def _people_in_context(played: Played) -> int:
+    table = played.game.table
+    members = table.unit[~table.held_out]
+    return round(len(np.unique(members)) * played.game.size / len(members))
 
 
 def _controls(played: Played, visible: Evidence) -> dict[str, Control]:

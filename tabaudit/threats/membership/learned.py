@@ -75,7 +75,15 @@ def calibrated(evidence: Evidence) -> Array:
 
 def learned_attack(access: Access, sensors: tuple[type[Sensor], ...] = ()) -> Attack:
     description = "A classifier over all signals at this level"
-    return Attack(f"learned_{access}", access, learned, description, sensors, is_costly=True)
+    return Attack(
+        f"learned_{access}",
+        access,
+        learned,
+        description,
+        sensors,
+        learns_on_members=True,
+        is_costly=True,
+    )
 
 
 def calibrated_attack(access: Access, sensors: tuple[type[Sensor], ...] = ()) -> Attack:

@@ -64,19 +64,22 @@ class Standings:
     def open_to(self, access: Access) -> list[str]:
         return [name for name in self.raw if includes(access, self.attacks[name].access)]
 
+    def best_among(self, names: Sequence[str], level: Access) -> AttackResult:
+        return self._mix(level, {goal: self._choice(names, goal) for goal in GOALS})
+
     def _find_strongest(self, levels: Sequence[Access]) -> None:
         """An attacker picks the best attack for each goal, those of lower levels included."""
         best: dict[Goal, _Choice] = {}
         for level in levels:
             for goal in GOALS:
-                choice = self._choice(level, goal)
+                choice = self._choice(self.open_to(level), goal)
                 if goal not in best or _no_worse(choice.estimate, best[goal].estimate):
                     best[goal] = choice
             name = self._entry_for(level, best)
             self.strongest[level] = self.attacks[name].changed(attack=name)
 
-    def _choice(self, level: Access, goal: Goal) -> _Choice:
-        chosen = self.scores.choose(self.open_to(level), goal)
+    def _choice(self, names: Sequence[str], goal: Goal) -> _Choice:
+        chosen = self.scores.choose(names, goal)
         # A choice among learned attacks ties the folds together a little, so it is less sure.
         alpha = self.alpha if len(set(chosen)) == 1 else self.alpha / 2
         roc = self.scores.roc(self.scores.pooled(chosen))
@@ -84,17 +87,25 @@ class Standings:
 
     def _entry_for(self, level: Access, best: Mapping[Goal, _Choice]) -> str:
         """The name of the one attack that was chosen, or of a new entry for the mix."""
-        used = {name for choice in best.values() if choice.estimate for name in choice.attacks}
+        used = _attacks_used(best)
         if len(used) == 1:
-            return used.pop()
+            return used[0]
+        self.attacks[f"best_of_{level}"] = self._mix(level, best)
+        return f"best_of_{level}"
+
+    @staticmethod
+    def _mix(level: Access, best: Mapping[Goal, _Choice]) -> AttackResult:
         area, found, found_rarely = (best[goal].estimate for goal in GOALS)
         assert area is not None
-        self.attacks[f"best_of_{level}"] = AttackResult(
+        return AttackResult(
             **dict(counted_leak(best[None].roc, area, found, found_rarely)),
             access=level,
-            description=f"Chosen on other rows among {', '.join(sorted(used))}",
+            description=f"Chosen on other rows among {', '.join(_attacks_used(best))}",
         )
-        return f"best_of_{level}"
+
+
+def _attacks_used(best: Mapping[Goal, _Choice]) -> list[str]:
+    return sorted({name for choice in best.values() if choice.estimate for name in choice.attacks})
 
 
 def _run(evidence: Evidence, attack: Attack) -> Array | str:

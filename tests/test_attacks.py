@@ -35,14 +35,18 @@ def auc(lines, score):
 
 def test_lira_on_references_that_are_worked_by_hand(lines):
     # Half of the references give 3 inside and 1 outside, and half 1 and -1: means of 2 and 0,
-    # and a variance of 1, to which a quarter of the typical variance is added.
+    # and a variance of 1. A quarter of the typical variance is added, which is that of a
+    # reference: its own references are a 0 and seven of those.
+    variance = 1 + (7 / 8 - 1 / 64) / 4
     wobble = np.where(lines.toss == 0, 0, np.where(lines.toss % 2, 1, -1))
     made = evidence(lines, 2 * lines.member + wobble)
     member, target = lines.member, lines.toss == 0
-    assert lira.offline(made)[target & member] == pytest.approx(2 / np.sqrt(1.25), rel=0.01)
+    assert lira.offline(made)[target & member] == pytest.approx(2 / np.sqrt(variance), rel=1e-4)
     assert lira.offline(made)[target & ~member] == pytest.approx(0, abs=1e-6)
-    # (x - 1) * 2 / 1.25, for x = 2 and x = 0.
-    assert lira.online(made)[target] == pytest.approx(np.where(member, 1.6, -1.6)[target], rel=0.01)
+    # (x - 1) * 2 / variance, for x = 2 and x = 0.
+    assert lira.online(made)[target] == pytest.approx(
+        np.where(member, 2, -2)[target] / variance, rel=1e-4
+    )
 
 
 def test_lira_takes_out_how_easy_a_row_is(lines):

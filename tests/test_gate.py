@@ -170,8 +170,14 @@ def test_an_attack_that_crashes_never_reads_as_safe(monkeypatch):
 def test_attention_needs_an_adapter(mini):
     with pytest.raises(tabaudit.AuditError, match="No adapter"):
         tabaudit.audit(Telling(), *patients(100), access="attention")
-    hidden = tabaudit.check(
-        CalibratedClassifierCV(clone(mini), cv=2), *patients(50), max_auc=1, max_tpr=1
+    X, y = patients(80)
+    hidden = tabaudit.audit(
+        CalibratedClassifierCV(clone(mini), cv=2, ensemble=False),
+        X[["age"]],
+        y,
+        max_auc=1,
+        max_tpr=1,
+        max_advantage=1,
     )
     assert any("could not be read" in reason for reason in hidden.summary["reasons"])
 
@@ -193,7 +199,7 @@ def test_forests_are_audited_by_their_outputs_and_the_seed_fixes_all():
     )
     assert one.to_json() == again.to_json() and one.rows.equals(again.rows)
     assert not one.rows.equals(other.rows)
-    assert list(one.summary["strongest"]) == ["probabilities"] and one.verdict == "fail"
+    assert list(one.summary["strongest"]) == ["labels", "probabilities"] and one.verdict == "fail"
     assert one.rows["risk"].notna().all()
 
 
@@ -238,7 +244,7 @@ def test_a_small_holdout_does_not_hide_a_few_exposed_rows():
     report = tabaudit.audit(
         Telling("age < 20"), X[:2000], y[:2000], holdout=(X[2000:], y[2000:]), max_tpr=0.2
     ).summary
-    assert report["verdict"] == "inconclusive" and "next to no false alarms" in report["reasons"][0]
+    assert report["verdict"] == "fail" and "exposed for certain" in report["reasons"][0]
 
 
 def test_a_serial_number_does_not_disguise_copies():

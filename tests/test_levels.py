@@ -14,7 +14,7 @@ from tabaudit.models.observation import Request
 from tests.samples import Telling, costs, patients
 
 
-@pytest.mark.parametrize("family", ["v2.5", "v3", "tabicl", "tabdpt"])
+@pytest.mark.parametrize("family", ["v2", "v3", "tabicl", "tabdpt"])
 def test_the_top_rows_are_those_of_the_last_layers_mean_weights(checkpoint, family, monkeypatch):
     monkeypatch.setattr(kernel, "CPU_TILE_WEIGHTS", 1)
     X = np.random.default_rng(0).normal(size=(80, 4))

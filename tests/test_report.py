@@ -1,4 +1,6 @@
 import json
+import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -79,3 +81,30 @@ def test_notebooks_run_and_are_kept_with_their_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     assert any(cell.get("outputs") for cell in notebook.cells)
     NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
+
+
+def test_the_page_of_fields_is_up_to_date():
+    generator = runpy.run_path(ROOT / "docs" / "report_fields.py")
+    assert generator["PAGE"].read_text() == generator["page"]()
+
+
+def figures_in(text):
+    """Less those that name a rate or a level of confidence."""
+    named = re.sub(r"per 1,000|at [\d.]+% false alarms|fewer than 100", "", text)
+    return set(re.findall(r"\d[\d,]*(?:\.\d+)?", named))
+
+
+@pytest.mark.parametrize(
+    ("exposed", "rows", "options"),
+    [
+        ("age > 0", 200, {}),
+        ("age < 0", 130, {}),
+        ("age < 21", 1200, {}),
+        ("age < 19", 600, {"access": "context"}),
+    ],
+)
+def test_every_figure_in_a_reason_is_in_a_table(exposed, rows, options, page):
+    report = tabaudit.check(Telling(exposed), *patients(rows), **options)
+    page.set_content(report.to_html())
+    cited = {figure.rstrip(",") for figure in figures_in(" ".join(report.result.reasons))}
+    assert cited and cited <= figures_in(" ".join(page.locator("table").all_inner_texts()))

@@ -15,7 +15,7 @@ from tests.samples import Telling, linear, patients
 # A program passes objects where the command line names files, and writes only when asked.
 OF_THE_COMMAND_LINE = {
     *(option.name for option in (*options.READING, *options.model(True))),
-    *("data", "target", "task", "out", "json", "no_track", "help"),
+    *("data", "target", "task", "out", "json", "no_track"),
 }
 FUNCTIONS = {
     "score": tabaudit.audit,
@@ -28,7 +28,9 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_both_have_the_same_options(name):
     command = (main.tabaudit.commands | main.probe.commands)[name]
-    flags = {option.name for option in command.get_params(click.Context(command))}
+    flags = {
+        option.name for option in command.get_params(click.Context(command)) if option.expose_value
+    }
     flags = {flag.replace("context_sizes", "context_size") for flag in flags}
     parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
     keywords = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from pydantic import JsonValue
@@ -10,7 +9,10 @@ from pydantic import JsonValue
 from tabaudit.data.table import recombined
 from tabaudit.defenses.base import Defense, require
 from tabaudit.defenses.description import Option, Situation
+from tabaudit.estimators import Estimator, TableLike
 from tabaudit.models.capture import Observation, Request, observe
+
+TIE_STEP = 1e-9
 
 
 class RoundedOutput(Defense):
@@ -19,13 +21,13 @@ class RoundedOutput(Defense):
     name = "rounding"
     options = (Option("decimals", "whole", "places to keep", lowest=0),)
 
-    def __init__(self, estimator: Any, decimals: int = 1) -> None:
+    def __init__(self, estimator: Estimator, decimals: int = 1) -> None:
         self.estimator, self.decimals = estimator, decimals
 
     def explain(self) -> str:
         return f"The real rows stay, and the outputs are rounded to {self.decimals} decimal places."
 
-    def observe(self, X: Any, request: Request) -> Observation:
+    def observe(self, X: TableLike, request: Request) -> Observation:
         seen = observe(self.estimator_, X, request)
         if seen.probabilities is None:
             assert seen.predictions is not None
@@ -43,7 +45,7 @@ class Hamp(Defense):
 
     name = "hamp"
 
-    def __init__(self, estimator: Any, random_state: int | None = None) -> None:
+    def __init__(self, estimator: Estimator, random_state: int | None = None) -> None:
         self.estimator, self.random_state = estimator, random_state
 
     @classmethod
@@ -55,15 +57,16 @@ class Hamp(Defense):
     def explain(self) -> str:
         return "The real rows stay, and the probabilities show only the order of the classes."
 
-    def observe(self, X: Any, request: Request) -> Observation:
+    def observe(self, X: TableLike, request: Request) -> Observation:
         require(self.task == "classification", "HAMP works on classifiers only.")
-        noise = recombined(self.context_[0], len(X), np.random.default_rng(self.random_state))
-        seen, unrelated = (
-            observe(self.estimator_, X, request),
-            observe(self.estimator_, noise, Request()),
+        noise = recombined(
+            self.context_[0], np.shape(X)[0], np.random.default_rng(self.random_state)
         )
+        seen = observe(self.estimator_, X, request)
+        unrelated = observe(self.estimator_, noise, Request())
         assert seen.probabilities is not None and unrelated.probabilities is not None
         order = seen.probabilities.argsort(1).argsort(1)
-        return replace(
-            seen, probabilities=np.take_along_axis(np.sort(unrelated.probabilities), order, 1)
-        )
+        # The small steps keep the order where the random input's probabilities tie.
+        rising = np.sort(unrelated.probabilities) + TIE_STEP * np.arange(order.shape[1])
+        shown = np.take_along_axis(rising / rising.sum(1, keepdims=True), order, 1)
+        return replace(seen, probabilities=shown)

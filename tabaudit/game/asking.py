@@ -9,6 +9,7 @@ import pandas as pd
 
 from tabaudit.arrays import Array
 from tabaudit.estimators import Estimator
+from tabaudit.models.capture import observe
 from tabaudit.models.observation import Observation, Request
 from tabaudit.models.serving import served
 
@@ -60,7 +61,7 @@ def _ask_at_once(
 
 def _rejects(fitted: Estimator, row: pd.DataFrame) -> bool:
     try:
-        served(fitted, row, Request())
+        observe(fitted, row, Request())
     except Exception as error:
         return isinstance(error, ValueError | TypeError)
     return False

@@ -85,6 +85,18 @@ def fails_for_certain(first_look: Findings, policy: Policy) -> bool:
     return _weigh(comparing, other, first_look).verdict == "fail"
 
 
+def needs_retrial(findings: Findings, policy: Policy) -> bool:
+    """Whether fresh fits should settle single people.
+
+    They can't speak for an audit whose holdout, or whose given object, does not match the rows.
+    """
+    if not findings.circumstances.full_strength or not policy.limits.limits_rates:
+        return False
+    if not _same_population(findings) or any(leak_rules.fresh_fits(findings, policy)):
+        return False
+    return judge(findings, policy).verdict != "fail"
+
+
 def judge_tuning(leak: Leak) -> Verdict:
     """Tuned weights should show nothing of their rows, so any sure leak fails them."""
     if leak.area.low > 0.5:
@@ -97,8 +109,7 @@ def _objections(rules: Iterable[Rule], findings: Findings, policy: Policy) -> li
 
 
 def _weigh(comparing: list[Objection], other: list[Objection], findings: Findings) -> Ruling:
-    population = findings.controls.get("same_population")
-    if population is None or population.held:
+    if _same_population(findings):
         return _ruling([*comparing, *other], findings.rows)
     # The attacks may be telling the two files apart, not members from others.
     perhaps = [
@@ -107,6 +118,11 @@ def _weigh(comparing: list[Objection], other: list[Objection], findings: Finding
         if isinstance(objection, Failure)
     ]
     return _ruling([*other, *perhaps], findings.rows)
+
+
+def _same_population(findings: Findings) -> bool:
+    control = findings.controls.get("same_population")
+    return control is None or control.held
 
 
 def _ruling(objections: Sequence[Objection], rows: int) -> Ruling:

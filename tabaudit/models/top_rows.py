@@ -25,7 +25,10 @@ class LastLayer:
 
     @torch.inference_mode()
     def top(self, count: int) -> tuple[Array, Array]:
-        """Positions and weights, by the mean over heads and ensemble members."""
+        """Positions and weights, by the mean over heads and ensemble members.
+
+        Keys that are no data, such as thinking rows, have no share in any column's weights.
+        """
         queries = max(call.queries.stop for call in self._calls)
         rows = max(map(_rows_reached, self._calls))
         like = self._calls[0].q_GHMD

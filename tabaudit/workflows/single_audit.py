@@ -13,7 +13,7 @@ from tabaudit.game.play import Game, Match, Played
 from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
 from tabaudit.gate.findings import Circumstances, Findings
-from tabaudit.gate.judge import fails_for_certain, judge
+from tabaudit.gate.judge import fails_for_certain, judge, needs_retrial
 from tabaudit.gate.policy import Policy
 from tabaudit.models.doctor import require_sound
 from tabaudit.results.audit import AuditResult
@@ -176,17 +176,11 @@ class Audit:
         )
 
     def _with_retrial(self, measured: Measured, runner: Runner) -> Measured:
-        """The last step towards a pass. It is spared where there can be none, or no such limit."""
-        limits, findings = self.policy.limits, measured.findings
-        could_pass = self.circumstances.full_strength and not self.membership_only
-        if (
-            not could_pass
-            or not limits.limits_rates
-            or judge(findings, self.policy).verdict == "fail"
-        ):
+        findings = measured.findings
+        if self.membership_only or not needs_retrial(findings, self.policy):
             return measured
         suspects = find_suspects(measured.played.evidence.up_to(self.scope.widest_access))
-        retrial = retry(self.game, suspects, limits.max_auc, runner)
+        retrial = retry(self.game, suspects, self.policy.limits.max_auc, runner)
         return replace(measured, findings=replace(findings, retrial=retrial))
 
 

@@ -1,7 +1,6 @@
 """The shape of `mini`, and the checkpoint file that TabPFN loads."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from tabpfn.checkpoint import save_as_safetensors
@@ -26,7 +25,7 @@ INFERENCE = {
 }
 
 
-def architecture(task: str) -> dict[str, Any]:
+def architecture(task: str) -> dict[str, int]:
     return {
         "max_num_classes": 40 if task == "classifier" else 0,
         "num_buckets": 1000,

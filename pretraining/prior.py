@@ -1,6 +1,8 @@
-"""Random synthetic tables: the only data that `mini` ever sees."""
+"""Random synthetic tables: the only data that `mini` ever sees.
 
-from typing import Any
+The ranges and shares in this file are the prior itself. They are meant to cover many kinds of
+table, and changing one changes the weights that training gives.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+COLUMN_KINDS = ("smooth", "flag", "count", "category", "skewed", "mostly zero", "unrelated")
 ACTIVATIONS = (
     lambda x: x,
     lambda x: x,
@@ -118,19 +121,19 @@ def _disguise(rng: Generator, features: Array) -> Array:
     """Turn smooth columns into flags, counts, categories and skewed amounts."""
     features = _standardize(features)
     shares = rng.dirichlet([0.8, 0.4, 0.3, 0.3, 0.4, 0.15, 0.15])
-    for index, kind in enumerate(rng.choice(7, (len(features.T),), p=shares)):
-        column: NDArray[Any] = features[:, index]
-        if kind == 1:
+    for index, kind in enumerate(rng.choice(COLUMN_KINDS, (len(features.T),), p=shares)):
+        column: NDArray[np.float64 | np.intp] = features[:, index]
+        if kind == "flag":
             column = 1.0 * (column > rng.uniform(-0.3, 1.9))
-        elif kind in (2, 3):
+        elif kind in ("count", "category"):
             levels = int(_log_uniform(rng, 3, 16))
             column = np.searchsorted(np.sort(rng.normal(size=levels - 1)), column)
-            column = rng.permutation(levels)[column] if kind == 3 else column
-        elif kind == 4:
+            column = rng.permutation(levels)[column] if kind == "category" else column
+        elif kind == "skewed":
             column = np.exp(np.clip(column, -5, 5) * rng.uniform(0.3, 1.5))
-        elif kind == 5:
+        elif kind == "mostly zero":
             column = np.maximum(column - rng.uniform(-0.5, 1.3), 0)
-        elif kind == 6:
+        elif kind == "unrelated":
             column = rng.permutation(column)
         features[:, index] = column * rng.choice([1, 1, -1])
     return features
@@ -163,10 +166,10 @@ def _preprocess(rng: Generator, features: Array, derived: int) -> Array:
     elif choice < 0.75:
         features = np.tanh(_standardize(features) / 3)
     features = _standardize(features)
-    directions = (
-        np.linalg.eigh(features.T @ features)[1][:, columns - derived :] if derived else None
-    )
-    components = features[:, :0] if directions is None else features @ directions
+    components = np.empty((rows, 0))
+    if derived:
+        _, directions = np.linalg.eigh(features.T @ features)
+        components = features @ directions[:, columns - derived :]
     if rng.random() < 0.3:
         rates = rng.beta(0.5, 4, columns) * (rng.random(columns) < rng.random())
         features[rng.random((rows, columns)) < rates] = np.nan

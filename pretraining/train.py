@@ -3,13 +3,12 @@
 import argparse
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 from tabpfn.architectures import tabpfn_v3
-from tabpfn.architectures.shared.attention_backends import register_attention_backend
+from tabpfn.architectures.shared.attention_backends import AttentionSpec, register_attention_backend
 from tabpfn.architectures.shared.bar_distribution import FullSupportBarDistribution
 
 from pretraining.export import architecture, export
@@ -17,6 +16,10 @@ from pretraining.prior import sample_table
 
 STEPS = {"classifier": 28_000, "regressor": 8_000}
 LEARNING_RATE = 3e-3
+WARM_UP_STEPS = 200
+STEPS_BETWEEN_SAVES = 500
+# Muon suits hidden matrices. Smaller and taller ones are embeddings or heads, and get AdamW.
+MUON_LEAST_SIDE, MUON_MOST_ROWS = 32, 256
 # In cells; a row costs about as much as 25 of them in the row-attention layers.
 STEP_BUDGET, ROW_COST = 55_000, 25
 ROWS = np.array([96, 128, 192, 256, 384, 512, 768, 1024, 1536])
@@ -28,10 +31,10 @@ class PlainAttention:
 
     name = "plain"
 
-    def is_preferred(self, spec: Any) -> bool:
+    def is_preferred(self, spec: AttentionSpec) -> bool:
         return True
 
-    def run(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **_: Any) -> torch.Tensor:
+    def run(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, **_: object) -> torch.Tensor:
         q, k, v = (tensor.transpose(1, 2) for tensor in (q * q.shape[-1] ** -0.5, k, v))
         return ((q @ k.mT).softmax(-1) @ v).transpose(1, 2)
 
@@ -53,7 +56,9 @@ def sample_batch(
     return x, y, context
 
 
-def loss_on(model: Any, x: torch.Tensor, y: torch.Tensor, context: int) -> torch.Tensor:
+def loss_on(
+    model: tabpfn_v3.TabPFNV3, x: torch.Tensor, y: torch.Tensor, context: int
+) -> torch.Tensor:
     with torch.autocast("cpu", torch.bfloat16):
         logits = model(x, y[:context]).float()
     if model.task_type == "regression":
@@ -61,14 +66,20 @@ def loss_on(model: Any, x: torch.Tensor, y: torch.Tensor, context: int) -> torch
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), y[context:].flatten().long())
 
 
+def _is_hidden_matrix(name: str, parameter: torch.Tensor) -> bool:
+    if parameter.ndim != 2 or "scaling" in name or "y_encoder" in name:
+        return False
+    return min(parameter.shape) >= MUON_LEAST_SIDE and len(parameter) <= MUON_MOST_ROWS
+
+
 def make_optimizers(model: torch.nn.Module) -> list[torch.optim.Optimizer]:
     matrices: list[torch.Tensor] = []
     others: list[torch.Tensor] = []
     for name, parameter in model.named_parameters():
-        hidden = parameter.ndim == 2 and min(parameter.shape) >= 32 and "scaling" not in name
-        (
-            matrices if hidden and len(parameter) <= 256 and "y_encoder" not in name else others
-        ).append(parameter)
+        if _is_hidden_matrix(name, parameter):
+            matrices.append(parameter)
+        else:
+            others.append(parameter)
     return [
         torch.optim.Muon(matrices, LEARNING_RATE, 0.02, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(others, LEARNING_RATE, (0.9, 0.98), weight_decay=0, fused=True),
@@ -110,7 +121,7 @@ def train(
             part.load_state_dict(state)
     started, losses = time.monotonic(), []
     for step in range(first, stop_at or steps):
-        rate = LEARNING_RATE * min((step + 1) / 200, 1 - step / steps)
+        rate = LEARNING_RATE * min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
         progress = step / steps if start is None else 0.25 + 0.75 * step / steps
         batch = sample_batch(np.random.default_rng([seed, step]), progress, task == "regressor")
         loss = loss_on(model, *batch)
@@ -122,13 +133,12 @@ def train(
                 optimizer.step()
             optimizer.zero_grad()
         losses.append(loss.item())
-        if (step + 1) % 500 == 0 or step + 1 in (steps, stop_at):
+        if (step + 1) % STEPS_BETWEEN_SAVES == 0 or step + 1 in (steps, stop_at):
             torch.save((step + 1, [part.state_dict() for part in parts]), resume)
             export(model.state_dict(), task, output)
             minutes = (time.monotonic() - started) / 60
-            print(
-                f"step {step + 1}  loss {np.mean(losses[-500:]):.4f}  {minutes:.1f} min", flush=True
-            )
+            recent_loss = np.mean(losses[-STEPS_BETWEEN_SAVES:])
+            print(f"step {step + 1}  loss {recent_loss:.4f}  {minutes:.1f} min", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from tabaudit.arrays import Array
 from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.estimators import Estimator
 from tabaudit.models import nesting
-from tabaudit.models.capture import Request, observe
+from tabaudit.models.capture import Observation, Request, attention_by_layer, observe
 from tabaudit.models.family import Family
 from tabaudit.models.registry import MINI, family_of
 
@@ -52,7 +52,7 @@ THOROUGH = Size(context_rows=128, queries=48, members=4)
 
 SUBJECTS = {
     "attention weights": "Captured attention weights differ from the slow reference",
-    "attention scores": "AMIA scores differ from the slow reference",
+    "attention scores": "AMIA and entropy differ from the slow reference",
     "predictions": "Predictions under capture differ from the model's own",
 }
 Figures = dict[str, list[Array]]
@@ -168,9 +168,8 @@ def _distance(found: list[Array], expected: list[Array]) -> float:
 
 
 def _run(family: Family, trial: Estimator, size: Size) -> _Run:
-    # On demand, because they load torch.
+    # On demand, because it loads torch.
     from tabaudit.models import reference
-    from tabaudit.models.readers import Maps
 
     X, y, queries = _made_up_table(size, is_regressor(trial))
     with _step(RUNS, "The model failed on a made-up table"):
@@ -180,12 +179,12 @@ def _run(family: Family, trial: Estimator, size: Size) -> _Run:
         plain = reference.outputs_of(fitted, queries)
     with _step(CAPTURE_RUNS, "Capture failed on a made-up table"):
         seen = observe(fitted, queries, Request(watched=size.queries))
-        maps = Maps(size.queries, size.context_rows)
-        observe(fitted, queries, Request(reader=maps))
         outputs = seen.predictions if is_regressor(trial) else seen.probabilities
         captured = {
-            "attention weights": [weights.numpy() for weights in maps.by_layer().values()],
-            "attention scores": [seen.amia],
+            "attention weights": list(
+                attention_by_layer(fitted, queries, size.context_rows).values()
+            ),
+            "attention scores": [seen.amia, _mean_entropy(seen)],
             "predictions": [np.asarray(outputs)],
         }
     if not reference.knows(fitted):
@@ -195,7 +194,7 @@ def _run(family: Family, trial: Estimator, size: Size) -> _Run:
         slow = reference.slow_capture(fitted, queries, size.context_rows)
     expected = {
         "attention weights": slow.maps,
-        "attention scores": [slow.amia],
+        "attention scores": [slow.amia, slow.entropy],
         "predictions": [plain],
     }
     return _Run(
@@ -205,6 +204,14 @@ def _run(family: Family, trial: Estimator, size: Size) -> _Run:
         least_error=max(TOLERANCE, ERROR_GROWTH * reference.product_error(slow.device)),
         is_half_precision=slow.is_half_precision,
     )
+
+
+def _mean_entropy(seen: Observation) -> Array:
+    """Over all heads of all layers."""
+    assert seen.attention is not None
+    layers = seen.attention.summary.by_layer().values()
+    entropies = [layer.entropy_M.numpy() for layer in layers]
+    return np.asarray(np.average(entropies, 0, weights=[len(layer.peaks_HM) for layer in layers]))
 
 
 @contextmanager

@@ -5,7 +5,6 @@ Adapters load on demand, so that an audit of a scikit-learn model never waits fo
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -84,20 +83,6 @@ def releases() -> dict[str, tuple[Family, Release]]:
         for name, release in family.releases.items():
             found.setdefault(name, (family, release))
     return found
-
-
-class _Releases(Mapping[str, tuple[Family, Release]]):
-    def __getitem__(self, name: str) -> tuple[Family, Release]:
-        return releases()[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(releases())
-
-    def __len__(self) -> int:
-        return len(releases())
-
-
-RELEASES = _Releases()
 
 
 def name_of(weights: Path) -> str:

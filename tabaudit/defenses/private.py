@@ -1,42 +1,62 @@
 """A differentially private context. Whatever a model computes from it is private too."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import JsonValue
 
-from tabaudit.arrays import Array, Json
-from tabaudit.data.encoding import Encoding, as_numbers, is_date, is_quantity, is_time
+from tabaudit.arrays import Array
+from tabaudit.data.encoding import Encoding, is_quantity, is_time
+from tabaudit.defenses import private_numbers
 from tabaudit.defenses.base import Defense, one_row_each, require
 from tabaudit.defenses.budget import Budget
 from tabaudit.defenses.description import Guarantee, Option, Settings, Situation
+from tabaudit.defenses.private_categories import Categories
+from tabaudit.defenses.private_leaning import shares_by_group
+from tabaudit.defenses.private_numbers import Numbers
+from tabaudit.defenses.private_rows import Summary
+from tabaudit.defenses.private_schema import TARGET, Schema, Stated
+from tabaudit.defenses.private_targets import ClassTarget, NumberTarget, Target
+from tabaudit.defenses.private_teacher import Examples, train
+from tabaudit.defenses.private_terms import Domain, column_term
 from tabaudit.estimators import Estimator
 
-LEVELS, TARGET_LEVELS, ZOOMS, ZOOM = 12, 6, 2, 16
-# A grid that owes nothing to the data: zero and the powers of two, with both signs.
-_POWERS = 2.0 ** np.arange(-20, 45)
-OCTAVES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
-TARGET = "__target__"
+__all__ = ["TARGET", "PrivateContext"]
 
-
-@dataclass(frozen=True)
-class Domain:
-    """A column's possible values, the last being missing, and each row's index (-1 for none)."""
-
-    values: Array
-    index: Array
+# The share of the budget for the target's classes. Each look at a numeric target gets half of it.
+TARGET_SHARE = 0.06
+# The looks at the columns' values aim for this many rows to a unit of noise, within these shares
+# of the budget. At the upper one, the budget still lasts if every column takes every zoom.
+ROWS_PER_NOISE = 150
+LEAST_FOR_VALUES, MOST_FOR_VALUES = 0.15, 0.45
+# Naming a category takes more evidence than counting it, so a search gets the price of this many.
+LOOKS_PER_SEARCH = 3
+# The share of what is then left for how the columns differ by class. The teacher gets the rest.
+LEANING_SHARE = 0.12
+# Beyond this many people the noise hardly matters, and more would only cost time and memory.
+MOST_PEOPLE = 100_000
 
 
 class PrivateContext(Defense):
-    """Draws `rows` rows from noisy counts of each column by class.
+    """Replaces the context by made-up rows that a private model labels.
 
     The context is (epsilon, delta)-private when one row (one person, given `groups`) is replaced.
-    Column names and kinds (number, date, text) are taken as public. `schema` maps a column, or
-    "__target__", to {"min", "max"} or {"categories"}; what it lacks is paid for from the budget.
-    The noise takes no seed.
+    The columns' names and kinds (number, date, text) are taken as public. The noise takes no seed.
+
+    Args:
+        estimator: The model that gets the made-up rows.
+        epsilon, delta: The guarantee.
+        schema: Public knowledge. It maps a column, or "__target__", to {"min", "max"} or to
+            {"categories"}. What it lacks is paid for from the budget.
+        rows: How many rows to make up.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X = pd.DataFrame({"age": np.arange(4000) % 80})
+    >>> model = PrivateContext(LogisticRegression(), epsilon=4).fit(X, X.age >= 40)
+    >>> model.predict(pd.DataFrame({"age": [20, 60]})).tolist()
+    [False, True]
     """
 
     name = "private"
@@ -50,10 +70,10 @@ class PrivateContext(Defense):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Estimator,
         epsilon: float = 1.0,
         delta: float = 1e-6,
-        schema: Json | None = None,
+        schema: Schema | None = None,
         rows: int = 3000,
     ) -> None:
         self.estimator, self.epsilon, self.delta = estimator, epsilon, delta
@@ -75,7 +95,7 @@ class PrivateContext(Defense):
 
     def explain(self) -> str:
         return (
-            "The rows were replaced by made-up ones, drawn from noisy counts that are "
+            "The rows were replaced by made-up ones, drawn from noisy statistics that are "
             f"differentially private with epsilon {self.epsilon:g} and delta {self.delta:g}."
         )
 
@@ -85,149 +105,122 @@ class PrivateContext(Defense):
     def release(
         self, X: pd.DataFrame, y: Array, groups: Array | None
     ) -> tuple[pd.DataFrame, Array]:
+        rng = np.random.default_rng()
+        people = rng.permutation(len(X)) if groups is None else one_row_each(groups, rng)
+        used = people[:MOST_PEOPLE]
+        outcome = pd.Series(y[used], dtype=object if self.task == "classification" else float)
+        columns, labels = self._summarize(X.iloc[used], outcome).make_rows(self.rows, rng)
+        typed = zip(X.columns, map(_typed, columns, X.dtypes), strict=True)
+        # A string type would tell the length of the longest label.
+        return pd.DataFrame(dict(typed)), labels.astype(object if y.dtype.kind in "US" else y.dtype)
+
+    def _summarize(self, X: pd.DataFrame, outcome: pd.Series) -> Summary:
+        """Every look at the rows happens here, through one budget."""
+        schema = self._checked_schema(X)
+        columns = [column for _, column in X.items()]
+        stated = [Stated.read(schema, name, dtype) for name, dtype in X.dtypes.items()]
+        stated_outcome = Stated.read(schema, TARGET, outcome.dtype)
+        searches = sum(map(_needs_search, [*columns, outcome], [*stated, stated_outcome]))
+        budget = Budget(self.epsilon, self.delta, searches)
+
+        target = self._target(outcome, stated_outcome, budget)
+        columns = list(map(_as_stated, columns, stated))
+        domains = _domains(columns, stated, target.mass.sum(), budget)
+        terms = [column_term(position, domain) for position, domain in enumerate(domains)]
+
+        groups = target.groups(outcome)
+        named = groups >= 0
+        located = [domain.locate(column) for domain, column in zip(domains, columns, strict=True)]
+        levels = np.column_stack(located)[named]
+        rho = LEANING_SHARE * budget.left
+        shares = shares_by_group(levels, groups[named], target.mass, domains, terms, budget, rho)
+        examples = Examples(levels, target.encode(outcome)[named])
+        return Summary(domains, shares, train(examples, target, domains, terms, budget))
+
+    def _checked_schema(self, X: pd.DataFrame) -> Schema:
         require(
             0 < self.epsilon <= 100 and 0 < self.delta < 0.01,
             "Use epsilon in (0, 100] and delta in (0, 0.01).",
         )
-        rng, schema = np.random.default_rng(), self.schema or {}
-        unknown = set(schema) - {*X.columns, TARGET}
-        require(
-            not unknown, f"The schema names columns that the model does not get: {sorted(unknown)}."
-        )
-        used = slice(None) if groups is None else one_row_each(groups, rng)
-        target = pd.Series(y[used], dtype=object if self.task == "classification" else float)
-        columns = {name: column.iloc[used] for name, column in X.items()} | {TARGET: target}
-        searched = [is_quantity(column) for name, column in columns.items() if name not in schema]
-        histograms = len(columns) + sum(1 + ZOOMS if quantity else 1 for quantity in searched)
-        budget = Budget(self.epsilon, self.delta, histograms, searched.count(False))
-        levels = {
-            name: _levels(
-                column, schema.get(name), TARGET_LEVELS if name == TARGET else LEVELS, budget
+        schema = self.schema or {}
+        unknown = sorted(set(schema) - {*X.columns, TARGET}, key=str)
+        require(not unknown, f"The schema names columns that the model does not get: {unknown}.")
+        return schema
+
+    def _target(self, outcome: pd.Series, stated: Stated, budget: Budget) -> Target:
+        rho = TARGET_SHARE * budget.left
+        if self.task == "regression":
+            bounds = stated.bounds
+            if stated.categories is not None:
+                values = np.array(stated.categories, dtype=float)
+                bounds = values.min(), values.max()
+            numbers = Numbers.found(outcome, bounds, budget, rho / 2)
+            require(
+                len(numbers.cells) > 1,
+                "Too few rows to find the target's range at this epsilon. Give its min and max in "
+                "--schema, or raise --epsilon.",
             )
-            for name, column in columns.items()
-        }
-        label = levels.pop(TARGET)
-        classes = len(label.values) - 1
+            return NumberTarget(numbers)
+        require(stated.bounds is None, f"The schema must give categories for {TARGET!r}.")
+        classes = _categories(outcome, stated, budget, rho)
         require(
-            classes > 0,
+            len(classes.values) > 0,
             "Too few rows to name any class at this epsilon. List the classes in --schema, or "
             "raise --epsilon.",
         )
-        known = np.where(label.index < classes, label.index, -1)
-        drawn = rng.choice(classes, self.rows, p=_shares(budget.counts(known, classes), 1))
-        made = {
-            name: _draw(column, known, drawn, classes, budget, rng)
-            for name, column in levels.items()
-        }
-        frame = pd.DataFrame({name: _typed(values, X[name]) for name, values in made.items()})
-        # A string type would tell the length of the longest label.
-        return frame, label.values[drawn].astype(object if y.dtype.kind in "US" else y.dtype)
+        return ClassTarget(classes)
 
 
-def _levels(column: pd.Series, stated: Json | None, count: int, budget: Budget) -> Domain:
-    if (stated is None and not is_quantity(column)) or "categories" in (stated or {}):
-        return _categories(column, stated, budget)
-    values = as_numbers(column)
-    if stated is None:
-        points = _find_points(values[~np.isnan(values)], count, budget)
-    else:
-        require({"min", "max"} <= set(stated), "A schema entry needs min and max, or categories.")
-        ends = pd.Series([stated["min"], stated["max"]])
-        low, high = as_numbers(pd.to_datetime(ends) if is_date(column) else ends)
-        points = np.linspace(low, high, count)
-    nearest = np.searchsorted((points[1:] + points[:-1]) / 2, values)
-    return Domain(np.append(points, np.nan), np.where(np.isnan(values), len(points), nearest))
+def _as_stated(column: pd.Series, stated: Stated) -> pd.Series:
+    """Where the schema says numbers, other text is missing. An error would give it away."""
+    if stated.bounds is None or is_quantity(column):
+        return column
+    return pd.to_numeric(column.astype(object), errors="coerce").astype(float)
 
 
-def _categories(column: pd.Series, stated: Json | None, budget: Budget) -> Domain:
-    if stated is None:
-        counts = column.value_counts()
-        by_text = {str(value): value for value in counts.index}
-        found = budget.common({str(value): int(count) for value, count in counts.items() if count})
-        values = [by_text[text] for text in found]
-    else:
-        values = list(dict.fromkeys(stated["categories"]))
-    index = pd.Index(values, dtype=object).get_indexer(column.astype(object))
-    return Domain(
-        np.array([*values, None], dtype=object), np.where(column.isna(), len(values), index)
-    )
+def _is_numeric(column: pd.Series, stated: Stated) -> bool:
+    return stated.categories is None and (stated.bounds is not None or is_quantity(column))
 
 
-def _find_points(values: Array, count: int, budget: Budget) -> Array:
-    """Zoom in from the public grid on the cells that hold many rows, then take their quantiles."""
-    edges = OCTAVES
-    for zoom in range(ZOOMS + 1):
-        cell = np.clip(np.searchsorted(edges, values, "right") - 1, 0, len(edges) - 1)
-        counts = budget.counts(cell, len(edges))
-        heavy = counts > 3.5 * budget.scale
-        if zoom == 0:
-            points, mass = edges[heavy], counts[heavy]
-            widths = np.append(np.diff(edges), edges[-1])[heavy]
+def _needs_search(column: pd.Series, stated: Stated) -> bool:
+    return stated.categories is None and not _is_numeric(column, stated)
+
+
+def _usual_looks(column: pd.Series, stated: Stated) -> float:
+    if _is_numeric(column, stated):
+        return private_numbers.USUAL_LOOKS
+    return LOOKS_PER_SEARCH if _needs_search(column, stated) else 1
+
+
+def _domains(
+    columns: Sequence[pd.Series], stated: Sequence[Stated], noisy_rows: float, budget: Budget
+) -> list[Domain]:
+    """The values that each column takes, and how often."""
+    even_share = budget.left / sum(map(_usual_looks, columns, stated))
+    wanted = (ROWS_PER_NOISE / noisy_rows) ** 2
+    rho = float(np.clip(wanted, LEAST_FOR_VALUES * even_share, MOST_FOR_VALUES * even_share))
+    domains: list[Domain] = []
+    for column, entry in zip(columns, stated, strict=True):
+        if _is_numeric(column, entry):
+            domains.append(Numbers.found(column, entry.bounds, budget, rho))
         else:
-            points, mass, widths = _refined(points, mass, widths, edges, np.where(heavy, counts, 0))
-        finer = points[:, None] + widths[:, None] * np.arange(ZOOM + 1) / ZOOM
-        edges = np.unique(np.append(finer, OCTAVES[0]))
-    if len(points) <= count:
-        return points if len(points) else np.zeros(1)
-    # The square root keeps a dominant value, often zero, from taking every level.
-    weight = np.sqrt(mass).cumsum()
-    return np.unique(points[np.searchsorted(weight, (np.arange(count) + 0.5) / count * weight[-1])])
+            domains.append(_categories(column, entry, budget, rho * _usual_looks(column, entry)))
+    return domains
 
 
-def _refined(
-    points: Array, mass: Array, widths: Array, edges: Array, counts: Array
-) -> tuple[Array, Array, Array]:
-    """A cell gives way to its heavy parts if they hold most of it; if not, it is one point."""
-    cells = []
-    for point, weight, width in zip(points, mass, widths, strict=True):
-        parts = (edges >= point) & (edges < point + width) & (counts > 0)
-        if counts[parts].sum() > weight / 2:
-            cells += [
-                (e, c, width / ZOOM) for e, c in zip(edges[parts], counts[parts], strict=True)
-            ]
-        else:
-            cells.append((point + width / 2, weight, 0.0))
-    refined = np.array(cells).reshape(-1, 3)
-    return refined[:, 0], refined[:, 1], refined[:, 2]
+def _categories(column: pd.Series, stated: Stated, budget: Budget, rho: float) -> Categories:
+    if stated.categories is None:
+        return Categories.found(column, budget, rho)
+    return Categories.stated(stated.categories, column, budget, rho)
 
 
-def _shares(counts: Array, floor: Array | float) -> Array:
-    counts = np.maximum(counts, 0) + floor
-    return np.asarray(counts / counts.sum())
-
-
-def _draw(
-    column: Domain,
-    label: Array,
-    drawn: Array,
-    classes: int,
-    budget: Budget,
-    rng: np.random.Generator,
-) -> Array:
-    width = len(column.values)
-    cell = np.where((label < 0) | (column.index < 0), -1, label * width + column.index)
-    counts = budget.counts(cell, classes * width).reshape(classes, width)
-    # Levels that may be noise alone go, and each class leans on the total where it has few rows.
-    totals = counts.sum(0)
-    noise = budget.scale * np.sqrt(classes)
-    real = totals > 2 * noise
-    # Gaps that the data may not have would stop some models.
-    real[-1] = totals[-1] > 6 * noise
-    real[totals[: max(1, width - 1)].argmax()] = True
-    lean = _shares(totals * real, 1e-9 * real) * budget.scale * real.sum()
-    index = np.zeros(len(drawn), dtype=int)
-    for value in range(classes):
-        index[drawn == value] = rng.choice(
-            width, (drawn == value).sum(), p=_shares(counts[value] * real, lean)
-        )
-    return np.asarray(column.values[index])
-
-
-def _typed(values: Array, like: pd.Series) -> pd.Series:
-    """Numbers are always floats: whether they are all whole is a fact about the data."""
-    if is_time(like):
-        return Encoding({0: like.dtype}, {}).decode(values.astype(float)[:, None])[0]
-    if is_quantity(like):
-        return pd.Series(values, dtype=float)
+def _typed(values: Array, dtype: object) -> pd.Series:
+    """Only the column's kind is public, so the rest of the type follows from the made-up values."""
+    if is_time(dtype):
+        return Encoding({0: dtype}, {}).decode(values.astype(float)[:, None])[0]
+    if is_quantity(dtype):
+        numbers = pd.Series(values, dtype=float)
+        whole = (numbers % 1 == 0) & (numbers.abs() <= private_numbers.LARGEST_NUMBER)
+        return numbers.astype("int64") if whole.all() else numbers
     column = pd.Series(values, dtype=object)
-    return column.astype("category") if isinstance(like.dtype, pd.CategoricalDtype) else column
+    return column.astype("category") if isinstance(dtype, pd.CategoricalDtype) else column

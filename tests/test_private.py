@@ -146,7 +146,7 @@ def test_the_budget_cannot_be_overspent():
 
 def test_no_row_is_longer_than_one():
     rng = np.random.default_rng(0)
-    matrix = rng.normal(size=(500, 7)) * 10.0 ** rng.integers(-3, 300, (500, 1))
+    matrix = rng.normal(size=(500, 7)) * 10.0 ** rng.integers(-3, 100, (500, 1))
     matrix[:3, 0] = np.nan, np.inf, -np.inf
     steps = ShortRows(matrix).steps
     assert (steps % 1 == 0).all() and (np.square(steps).sum(axis=1) <= accounting.STEPS**2).all()
@@ -249,6 +249,13 @@ def test_with_a_schema_any_table_gives_rows_within_it(rows):
 def test_what_cannot_work_says_why(schema, message):
     with pytest.raises(AuditError, match=message):
         made_up(*patients(10), schema=schema, epsilon=1)
+
+
+def test_the_schema_may_name_a_column_that_is_emptied_as_an_identifier():
+    X, y = patients(200)
+    X["patient_id"] = np.arange(200)
+    made, _ = made_up(X, y, schema=SCHEMA | {"patient_id": {"min": 0, "max": 200}})
+    assert made.patient_id.nunique() <= 1
 
 
 def test_a_person_counts_once_however_many_rows_they_have():

@@ -9,7 +9,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -51,10 +52,6 @@ class Budget:
     """
 
     def __init__(self, epsilon: float, delta: float, searches: int = 0) -> None:
-        # OpenDP is imported where it is used, since the command line must start quickly.
-        import opendp.prelude as dp
-
-        dp.enable_features("contrib")
         self.left = _total_rho(epsilon, delta / 2 if searches else delta)
         self._searches_left = searches
         self._delta_per_search = delta / 2 / max(searches, 1)
@@ -117,20 +114,28 @@ def product_noise(rho: float) -> float:
 @lru_cache(maxsize=16)
 def naming_threshold(scale: float, delta: float) -> int:
     """The noisy count from which a key is named. A lone row's key gets there with chance delta."""
-    import opendp.prelude as dp
+    dp = _opendp()
 
     def within(threshold: int) -> bool:
         cost = _thresholded(scale, threshold).map((CELLS_MOVED, HISTOGRAM_MOVE, 1.0))
         return bool(cost[1] <= delta)
 
     # OpenDP prices the chance of exceeding the threshold, but also names a key that only meets it.
-    return int(dp.binary_search(within, (2, 10**9), T=int)) + 1
+    return int(dp.binary_search(within, (1, 10**9), T=int)) + 1
+
+
+def _opendp() -> ModuleType:
+    """Imported late, since the command line must start quickly."""
+    import opendp.prelude as dp
+
+    dp.enable_features("contrib")
+    return cast(ModuleType, dp)
 
 
 @cache
 def _total_rho(epsilon: float, delta: float) -> float:
     """The zero-concentrated budget that converts to (epsilon, delta)."""
-    import opendp.prelude as dp
+    dp = _opendp()
 
     def within(scale: float) -> bool:
         return bool(dp.c.make_zCDP_to_approxDP(_gaussian(scale)).map(1.0).epsilon(delta) <= epsilon)
@@ -140,23 +145,20 @@ def _total_rho(epsilon: float, delta: float) -> float:
 
 @lru_cache(maxsize=16)
 def _gaussian(scale: float) -> "Measurement":
-    import opendp.prelude as dp
-
+    dp = _opendp()
     vectors = dp.vector_domain(dp.atom_domain(T="i64"))
     return dp.m.make_gaussian(vectors, dp.l2_distance(T=float), scale)
 
 
 def _thresholded(scale: float, threshold: int) -> "Measurement":
-    import opendp.prelude as dp
-
+    dp = _opendp()
     counts = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
     distance = dp.l02inf_distance(dp.absolute_distance(T=float))
     return dp.m.make_gaussian_threshold(counts, distance, scale, threshold)
 
 
 def _noisy_max(scale: float) -> "Measurement":
-    import opendp.prelude as dp
-
+    dp = _opendp()
     vectors = dp.vector_domain(dp.atom_domain(T="i64"))
     distance = dp.linf_distance(T="i64")
     return dp.m.make_noisy_max(vectors, distance, dp.zero_concentrated_divergence(), scale)

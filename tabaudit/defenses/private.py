@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import JsonValue
 
 from tabaudit.arrays import Array
-from tabaudit.data.encoding import Encoding, is_quantity, is_time
+from tabaudit.data.encoding import Dtype, as_times, is_quantity, is_time
 from tabaudit.defenses import private_numbers
 from tabaudit.defenses.base import Defense, one_row_each, require
 from tabaudit.defenses.budget import Budget
@@ -143,7 +143,9 @@ class PrivateContext(Defense):
             "Use epsilon in (0, 100] and delta in (0, 0.01).",
         )
         schema = self.schema or {}
-        unknown = sorted(set(schema) - {*X.columns, TARGET}, key=str)
+        # Identifying columns were given to `fit`, but are no longer in X.
+        known = {*X.columns, *getattr(self, "feature_names_in_", ()), TARGET}
+        unknown = sorted(set(schema) - known, key=str)
         require(not unknown, f"The schema names columns that the model does not get: {unknown}.")
         return schema
 
@@ -214,10 +216,10 @@ def _categories(column: pd.Series, stated: Stated, budget: Budget, rho: float) -
     return Categories.stated(stated.categories, column, budget, rho)
 
 
-def _typed(values: Array, dtype: object) -> pd.Series:
+def _typed(values: Array, dtype: Dtype) -> pd.Series:
     """Only the column's kind is public, so the rest of the type follows from the made-up values."""
     if is_time(dtype):
-        return Encoding({0: dtype}, {}).decode(values.astype(float)[:, None])[0]
+        return as_times(values, dtype)
     if is_quantity(dtype):
         numbers = pd.Series(values, dtype=float)
         whole = (numbers % 1 == 0) & (numbers.abs() <= private_numbers.LARGEST_NUMBER)

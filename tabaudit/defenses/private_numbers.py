@@ -25,7 +25,7 @@ DECIMALS = np.array([0, 1, 2, 3, 4, 9])
 SAME_NUMBER = 1e-7
 # The precision is a plain majority, so it needs only this share of a look.
 PRECISION_PRICE = 0.25
-# The first grid reaches this far from zero. In days, pandas can't hold much more than the second.
+# The first grid reaches this far from zero. For dates, that is from 1790 to 2149.
 LARGEST_NUMBER, LARGEST_TIME = 2.0**48, 2.0**16
 # Three zooms into 16 parts find one year among 4,096.
 ZOOMS, MOST_PARTS = 3, 16
@@ -36,8 +36,8 @@ CROWDED = 0.2
 SURELY_FILLED, LIKELY_FILLED = 4.5, 2.5
 # A cell is split into parts that can each expect this many rows.
 ROWS_PER_PART = 5.0
-# A mistake here only adds decimals.
-FINER_DECIMALS = 3.0
+# The most common precision needs less evidence than a finer one beside it.
+COMMON_DECIMALS, FINER_DECIMALS = 3.0, 4.5
 
 USUAL_LOOKS = PRECISION_PRICE + 2
 MOST_LOOKS = PRECISION_PRICE + 1 + ZOOMS
@@ -153,7 +153,8 @@ def _decimals_needed(values: Array) -> Array:
 def _decimals(values: Array, bounds: tuple[float, float] | None, budget: Budget, rho: float) -> int:
     """The finest precision that many rows use, or that the public bounds do."""
     counts = budget.counts(_decimals_needed(values[~np.isnan(values)]), len(DECIMALS), rho)
-    used = np.flatnonzero(counts > FINER_DECIMALS * count_noise(rho))
+    needed = np.where(counts == counts.max(), COMMON_DECIMALS, FINER_DECIMALS)
+    used = np.flatnonzero(counts > needed * count_noise(rho))
     if bounds is None:
         return int(DECIMALS[used.max(initial=0)])
     # Without evidence for whole numbers, a range such as 0 to 1 must not shrink to its two ends.

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import JsonValue
 
 from tabaudit.arrays import ColumnName
-from tabaudit.data.encoding import as_numbers, is_date, is_quantity, is_time
+from tabaudit.data.encoding import Dtype, as_numbers, is_date, is_quantity, is_time
 from tabaudit.defenses.base import require
 from tabaudit.errors import AuditError
 
@@ -26,7 +26,7 @@ class Stated:
     categories: list[JsonValue] | None = None
 
     @classmethod
-    def read(cls, schema: Schema, name: ColumnName, dtype: object) -> Self:
+    def read(cls, schema: Schema, name: ColumnName, dtype: Dtype) -> Self:
         if name not in schema:
             return cls()
         entry = schema[name]
@@ -49,7 +49,7 @@ class Stated:
         return cls(categories=categories.tolist())
 
 
-def _bounds(entry: Mapping[str, JsonValue], name: ColumnName, dtype: object) -> tuple[float, float]:
+def _bounds(entry: Mapping[str, JsonValue], name: ColumnName, dtype: Dtype) -> tuple[float, float]:
     ends = pd.Series([entry["min"], entry["max"]])
     problem = f"The schema's min and max for {name!r} must be numbers or dates, the lower first."
     try:

@@ -20,9 +20,8 @@ class Unbounded(PrivateContext):
     def release(self, X, y, groups):
         rows, labels = super().release(X, y, groups)
         outside = (X.a > 3).to_numpy()
-        return pd.concat([rows, X[outside].assign(b=0)], ignore_index=True), np.r_[
-            labels, y[outside]
-        ]
+        rows = pd.concat([rows, X[outside].assign(b=0)], ignore_index=True)
+        return rows, np.concatenate([labels, y[outside]])
 
 
 def audit(mechanism, seed):
@@ -39,7 +38,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40)
     seeds = parser.parse_args().seeds
-    for mechanism, count in ((PrivateContext, seeds), (Unbounded, seeds // 4)):
+    for mechanism, count in ((PrivateContext, seeds), (Unbounded, max(1, seeds // 4))):
         bounds = np.array(
             [audit(mechanism, seed)["epsilon"]["lower_bound"] for seed in range(count)]
         )

@@ -57,6 +57,8 @@ def measure(model, X, y, seed):
     for level, found in report.to_dict()["after"]["strongest"].items():
         record[f"{level} auc"] = found["auc"]
         record[f"{level} tpr"] = found["tpr_at_1pct_fpr"]
+    settings = report.to_dict()["defense"]
+    record |= {"taught": bool(settings.get("teach")), "teach": settings.get("teach")}
     if report.context is None:
         return record
     X = X.drop(columns=tables.PERSON, errors="ignore")

@@ -2,24 +2,30 @@
 
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
-from tabpfn import TabPFNClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 import tabaudit
 from tabaudit.api.inputs import inputs_from
-from tabaudit.defenses import KAnonymousContext
+from tabaudit.data.files import content_hash
+from tabaudit.defenses import DEFENSES, KAnonymousContext
 from tabaudit.defenses.description import Situation
-from tabaudit.gate.policy import WantedLimits
+from tabaudit.execution.runner import Runner
+from tabaudit.game.subject import Subject
+from tabaudit.gate.policy import WantedLimits, defend_policy
 from tabaudit.models.identity import facts
-from tabaudit.models.registry import MINI
 from tabaudit.results.figures import AttackResult, Utility
 from tabaudit.results.sweep import SweptSetting
-from tabaudit.workflows import sweep
+from tabaudit.workflows import context_file, defend, sweep
+from tabaudit.workflows.preparing import with_reserve
+from tabaudit.workflows.requests import DefendRequest
+from tabaudit.workflows.search import Search
 from tests.samples import costs, patients
 
 QUIET = "--no-track --json"
@@ -30,63 +36,136 @@ def linear():
     return LogisticRegression(max_iter=30)
 
 
+def printed_gate(made):
+    line = next(line for line in made.out.splitlines() if line.startswith("  tabaudit check"))
+    return shlex.split(line)[2:]
+
+
 def test_the_whole_way(cli, write_patients):
-    write_patients(1600, patient_id=[f"P{i}" for i in range(1600)])
+    write_patients(600, patient_id=[f"P{i}" for i in range(600)])
     made = cli(
         "defend --data data.csv --model mini --estimators 1 --output safe.csv --out made "
-        "--no-track --redraw 250 --columns 3"
+        "--no-track --redraw 250 --columns 2 --by ward"
     )
-    report = tabaudit.Report.load("made").summary
-    assert (made.code, report["before"]["verdict"], report["after"]["verdict"]) == (
-        0,
-        "fail",
-        "pass",
-    )
-    assert report["after"]["access"] == "context" and report["defense"]["k_achieved"] >= 10
-    assert report["utility_change"]["roc_auc"] > -0.03
+    result = tabaudit.Report.load("made").result
+    assert (made.code, result.before.verdict, result.after.verdict) == (0, "fail", "pass")
+    assert result.after.access == "context" and result.defense.details["k_achieved"] >= 10
     safe = pd.read_csv("safe.csv")
     assert list(safe) == ["age", "pressure", "marker", "ward", "outcome"]
-    reserved = json.loads(Path("safe.csv.manifest.json").read_text())["reserved_rows"]
-    assert not set(safe.pressure) & set(pd.read_csv("data.csv").drop(reserved).pressure)
-    X, y = patients(300, seed=5)
-    assert (
-        TabPFNClassifier(model_path=MINI["classification"])
-        .fit(safe[list(X)], safe.outcome)
-        .score(X, y)
-        > 0.72
-    )
-    printed = next(line for line in made.out.splitlines() if line.startswith("  tabaudit check"))
-    # The file is a fresh draw, and 320 reserved rows give wide intervals.
-    gate = cli(f"check {QUIET} --max-auc 0.7 --max-tpr 1", *shlex.split(printed)[2:])
-    assert gate.json()["strongest"]["attention"]["auc"] < 0.6
-    assert (gate.code, gate.json()["context_size"]) == (0, 1280)
+    assert result.losses.ignored_columns == ("marker",) and "ignore 1 of 4 columns" in made.out
+    assert "ignore 1 of 4 columns" in Path("made/report.html").read_text()
+    data = pd.read_csv("data.csv")
+    reserved = data.loc[json.loads(Path("safe.csv.manifest.json").read_text())["reserved_rows"]]
+    assert not set(safe.pressure) & set(data.drop(reserved.index).pressure)
+
+    served = tabaudit.load_context("safe.csv", tabaudit.load_model("mini", estimators=1))
+    right = served.predict(reserved) == reserved.outcome
+    accuracy = result.costs["accuracy"]
+    assert accuracy.after == result.after.utility.accuracy == pytest.approx(right.mean())
+    assert accuracy.after_interval[0] < accuracy.after < accuracy.after_interval[1]
+    by_group = {cost.group: cost.after for cost in result.costs_by_group}
+    assert by_group["ill"] == pytest.approx(right[reserved.outcome == "ill"].mean())
+    assert by_group["east"] == pytest.approx(right[reserved.ward == "east"].mean())
+
+    gate = cli(f"check {QUIET}", *printed_gate(made))
+    assert (gate.code, gate.json()["context_size"]) == (0, 480)
+    for part in ("strongest", "utility", "file"):
+        assert gate.json()[part] == result.after.to_dict()[part]
 
 
-@pytest.fixture
-def defended(cli, write_patients):
-    write_patients(2500)
+def test_a_small_cohort_gets_a_file_and_a_doctored_one_is_caught(cli, write_patients):
+    data = pd.read_csv(write_patients(300))
     made = cli(f"defend --data data.csv {LINEAR} --output safe.csv {QUIET}")
-    assert made.code == 0
-    return made.json()
-
-
-def test_the_search_the_manifest_and_a_doctored_file(cli, defended):
-    holding = [t for t in defended["search"] if "utility" in t and t["excess"] <= 0]
-    assert any(trial["settings"].items() <= defended["defense"].items() for trial in holding)
+    report, safe = made.json(), pd.read_csv("safe.csv")
+    assert made.code == 0 and (safe.nunique() > 1).all()
+    assert report["after"]["plan"]["references_for_each_row"] == 24
+    holding = [trial["settings"] for trial in report["search"] if trial["excess"] <= 0]
+    assert any(settings.items() <= report["defense"].items() for settings in holding)
     manifest = json.loads(Path("safe.csv.manifest.json").read_text())
-    assert len(manifest["reserved_rows"]) == 500 and "random_state" not in manifest["settings"]
+    assert len(manifest["reserved_rows"]) == 60 and "random_state" not in manifest["settings"]
+    assert content_hash("data.csv") not in json.dumps(manifest)
     assert "not people" in cli(f"check --data safe.csv {LINEAR}").err
 
-    data, gate = (
-        pd.read_csv("data.csv"),
-        f"check {LINEAR} --context safe.csv --access context {QUIET} --data",
-    )
-    member = data.drop(manifest["reserved_rows"]).head(1)
-    pd.concat([pd.read_csv("safe.csv"), member]).to_csv("safe.csv", index=False)
+    gate = f"check {LINEAR} --context safe.csv --access context {QUIET} --data"
+    data.head(280).to_csv("other.csv", index=False)
+    assert "was not made from" in cli(f"{gate} other.csv").err
+    members = data.drop(manifest["reserved_rows"])
+    pd.concat([safe, members.head(1)]).to_csv("safe.csv", index=False)
     doctored = cli(f"{gate} data.csv")
     assert doctored.code == 1 and doctored.json()["unique_rows_verbatim"] == 1
-    data.head(2000).to_csv("other.csv", index=False)
-    assert "was not made from" in cli(f"{gate} other.csv").err
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    X, y = patients(3000)
+    return X, y, tabaudit.defend(linear(), X, y, context_size=600, redraw=250, seed=2)
+
+
+def test_a_context_size_passes_and_so_does_its_gate_with_another_key(sampled, monkeypatch):
+    X, y, report = sampled
+    assert (report.verdict, report.result.context_size) == ("pass", 600)
+    monkeypatch.setenv("TABAUDIT_KEY", "that of a colleague")
+    gate = tabaudit.check(linear(), X, y, context=report.context, access="context", seed=2).result
+    assert gate.verdict == "pass" and gate.strongest == report.result.after.strongest
+    assert gate.data.left_out == {"not_used": 2250} and "another key" in gate.notes[-1]
+    with pytest.raises(tabaudit.AuditError, match="was not made from"):
+        tabaudit.check(linear(), X[1:], y[1:], context=report.context)
+
+
+def test_a_file_that_is_no_draw_of_its_defense_does_not_pass_on_the_draws(sampled):
+    X, y, report = sampled
+    manifest = report.context.manifest
+    members = X.index.difference([*manifest.reserved_rows, *manifest.unused_rows])
+    weak = KAnonymousContext(linear(), k=2, random_state=0).fit(X.loc[members], y[members])
+    forged = context_file.DefendedContext(weak.context_[0].assign(outcome=weak.context_[1]))
+    forged.manifest = manifest.changed(context_sha256=context_file._rows_hash(forged))
+    gate = tabaudit.check(linear(), X, y, context=forged, access="context").result
+    assert gate.leak.area.high < 0.6 and gate.file.auc_interval[0] > gate.file.auc_of_draws
+    assert gate.verdict != "pass" and any("This file shows" in why for why in gate.reasons)
+
+
+def test_rows_and_context_size_keep_people_whole():
+    X, y = patients(2000)
+    table = inputs_from(linear(), X.assign(who=X.index // 4), y, {"group": "who"}).table
+    for asked, members in (({"rows": 1001}, 800), ({"context_size": 402}, 400)):
+        used = with_reserve(table, DefendRequest(**asked))
+        assert len(used.members()) == members and set(np.bincount(used.unit)) == {4}
+    with pytest.raises(tabaudit.AuditError, match="from 40 to 1,960"):
+        with_reserve(table, DefendRequest(context_size=1990))
+
+
+def test_the_least_accuracy_is_asked_of_the_one_file(monkeypatch):
+    draws, fit = [], defend._fit
+
+    def spoil_the_file(estimator, members):
+        if isinstance(estimator, KAnonymousContext):
+            draws.append(estimator)
+            members = replace(members, y=np.where(members.y == "ill", "well", "ill").astype(object))
+        return fit(estimator, members)
+
+    monkeypatch.setattr(defend, "_fit", spoil_the_file)
+    report = tabaudit.defend(linear(), *patients(700), redraw=250, columns=2, min_accuracy=0.6)
+    assert (report.verdict, report.context, len(draws)) == ("fail", None, 1)
+    assert report.result.costs["accuracy"].after < 0.4 and "--min-accuracy" in str(report)
+
+
+def test_the_search_takes_the_most_useful_way_that_holds(monkeypatch):
+    class Tabled(KAnonymousContext):
+        @classmethod
+        def ladders(cls, situation, fixed):
+            return [
+                [{"k": 10, "redraw": 4000}],
+                [{"k": 2}],
+                [{"k": 10, "teach": 0.4}],
+            ]
+
+    monkeypatch.setitem(DEFENSES, "k-anonymous", Tabled)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 4)))
+    model = DecisionTreeClassifier(max_depth=4, random_state=0)
+    table = inputs_from(model, X, (X[0] > -0.5) == (X[1] > 0.4)).table
+    policy = defend_policy("context", WantedLimits())
+    search = Search(Subject.of(model), "k-anonymous", table, policy, 0, Runner(quiet=True))
+    assert search.best({}) == [{"k": 10, "teach": 0.4}]
 
 
 def test_a_file_of_barely_changed_rows_fails_without_a_manifest(cli, write_patients):
@@ -100,18 +179,15 @@ def test_a_file_of_barely_changed_rows_fails_without_a_manifest(cli, write_patie
     assert result.code == 1 and result.json()["strongest"]["context"]["auc"] > 0.95
 
 
-def test_a_defense_that_fails_writes_nothing(cli, write_patients):
+def test_a_defense_that_fails_writes_nothing_and_says_what_to_change(cli, write_patients):
     write_patients(500)
     Path("safe.csv").write_text("earlier")
     result = cli(
-        f"defend --data data.csv {LINEAR} --output safe.csv --k 5 --share 0.2 --access context "
-        "--no-track"
+        f"defend --data data.csv {LINEAR} --output safe.csv --redraw 50 --share 0.2 --columns 4 "
+        "--access context --no-track"
     )
-    assert (
-        result.code == 1
-        and "came closest" in result.out
-        and "rows left as they were 320" in result.out
-    )
+    assert result.code == 1 and "came closest" in result.out and "320 are real" in result.out
+    assert "Leave out --share, --redraw, --columns" in result.out
     assert Path("safe.csv").read_text() == "earlier" and not Path("safe.csv.manifest.json").exists()
 
 
@@ -147,7 +223,8 @@ def test_lost_classes_are_told_and_one_class_is_no_context(classes, verdict):
     y = np.where(np.arange(1500) < 6, 9, (X[:, 0] > 0) * (classes - 2))
     report = tabaudit.defend(LogisticRegression(), X, y, k=10, redraw=250)
     assert report.verdict == verdict and (report.context is None) == (verdict == "fail")
-    assert f"keeps {classes - 1} of the {classes} classes" in str(report)
+    assert (report.result.losses.classes, report.result.losses.named_classes) == (1, ())
+    assert "never predicts: 1 that few people hold" in str(report)
 
 
 def test_a_context_without_a_varying_column_is_blamed_on_its_size():
@@ -185,7 +262,7 @@ def test_a_sweep_recommends_by_the_limits_of_the_command_that_applies_it():
 
 
 def test_defend_from_python_on_a_numeric_target():
-    X, y = costs(1500)
+    X, y = costs(800)
     report = tabaudit.defend(Ridge(), X.drop(columns="ward"), y, seed=3)
     assert report.summary["after"]["seed"] == 3
     assert report.verdict == "pass" and list(report.context) == [

@@ -10,6 +10,7 @@ from tabaudit.gate.judge import RULES, fails_for_certain, judge, judge_harm, jud
 from tabaudit.gate.levels import highest_safe_level
 from tabaudit.gate.objections import Doubt, Failure
 from tabaudit.gate.policy import WantedLimits, defend_policy, gate_policy
+from tabaudit.results.drawn_file import FileTest
 from tabaudit.results.figures import AttackResult, Estimate, Group, Leak, Utility
 from tabaudit.results.harms import Advantage, Harm
 from tabaudit.results.membership import Control, Holdings, NotRun, Retrial
@@ -66,6 +67,10 @@ def retrial(people=0, columns=()):
     )
 
 
+def drawn_file(low):
+    return FileTest(signal="a", auc=0.7, auc_interval=(low, 0.8), auc_of_draws=0.54, signals=9)
+
+
 def harm(low, high):
     middle = (low + high) / 2
     gap = Advantage(
@@ -116,6 +121,10 @@ CASES = [
     ("claimed_epsilon", findings(epsilon_bound=5.0), USUAL, None),
     ("claimed_epsilon", findings(epsilon_bound=1.0, claimed_epsilon=1.0), USUAL, None),
     ("claimed_epsilon", findings(epsilon_bound=1.2, claimed_epsilon=1.0), USUAL, (Failure, "1.20")),
+    ("like_its_draws", findings(), USUAL, None),
+    ("like_its_draws", findings(file=drawn_file(0.54)), USUAL, None),
+    ("like_its_draws", findings(file=drawn_file(0.55)), USUAL, (Doubt, "at most 0.540")),
+    ("like_its_draws", findings(file=drawn_file(0.61)), USUAL, (Failure, "at least 0.610")),
     ("advantage_limits", findings(harms=harm(-0.1, 0.1)), USUAL, None),
     ("advantage_limits", findings(harms=harm(0.1, 0.2)), USUAL, (Doubt, "up to 0.200")),
     ("advantage_limits", findings(harms=harm(0.11, 0.2)), USUAL, (Failure, "(age)")),

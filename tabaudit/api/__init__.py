@@ -2,6 +2,7 @@
 
 from tabaudit.api.attention import Capture, attention_maps, capture
 from tabaudit.api.commands import audit, check, defend, sweep
+from tabaudit.api.deploying import load_context
 from tabaudit.api.doctor import doctor
 from tabaudit.api.probes import probe_backdoor, probe_extraction, probe_finetuning
 from tabaudit.data.files import read_table
@@ -30,6 +31,7 @@ __all__ = [
     "check",
     "defend",
     "doctor",
+    "load_context",
     "load_model",
     "probe_backdoor",
     "probe_extraction",

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import click
 
-from tabaudit.access import Access
 from tabaudit.arrays import Task
 from tabaudit.cli import follow_up
 from tabaudit.cli.defense_options import given_grid, given_settings
@@ -80,15 +79,17 @@ def defend(arguments: Arguments) -> int:
 
         outcome, closing = run_defend(inputs, request), ["No context was written."]
         if request.output and outcome.context is not None:
-            # Without --access, the gate also fails a file on a clear leak at `context`.
-            access: Access | None = outcome.result.after.access
-            if access == "context" and request.access is None:
-                access = None
-            more = {"context": request.output, "access": access}
+            # With the same access level and seed, the gate plays the very same game.
+            more = {
+                "context": request.output,
+                "access": outcome.result.after.access,
+                "seed": request.seed or None,
+            }
             gate = follow_up.command("check", arguments, more | request.limits.given)
             closing = [
                 f"Wrote {request.output}. Its manifest belongs with the original data: don't pass "
                 "it on.",
+                f"Deploy it with: tabaudit.load_context({str(request.output)!r}, model)",
                 "Gate that very file with:",
                 f"  {gate}",
             ]

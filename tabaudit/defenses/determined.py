@@ -70,7 +70,8 @@ def rules_of(matrix: Array, categorical: Array, k: int) -> list[Rule]:
     free[[rule.column for rule in sums]] = False
     products = list(_formulas(matrix, free & ~(matrix <= 0).any(0), in_logs=True))
     # Each rule was found among the columns that the ones before it left, so it comes before them.
-    return [*lookups, *sums, *products][::-1]
+    rules: list[Rule] = [*lookups, *sums, *products]
+    return rules[::-1]
 
 
 def made_consistent(drawn: Array, rules: list[Rule], allowed: Array) -> tuple[Array, Array]:

@@ -22,6 +22,9 @@ MOST_NOISE = 0.7
 # The scores of a column with few values vary less than the normal variable behind them, and its
 # correlations are weaker by as much. They are scaled up again, but by no more than this.
 MOST_STRETCH = 2
+# A pair of values does not occur if it has less than this part of the people that chance would
+# give it. Up to `SLACK` people are added at random, so that no one person decides that.
+ALL_BUT_EMPTY, SLACK = 0.25, 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Sketch:
         """`matrix` holds one row for each person, in random order, and no rare value."""
         rows = np.nan_to_num(matrix, nan=np.inf)
         levels = [Levels.of(rows[:, i], kind, k, rng) for i, kind in enumerate(categorical)]
-        for index in np.flatnonzero(categorical):
+        for index in np.flatnonzero(categorical).tolist():
             levels[index] = _in_order_of_target(levels[index], stratum, rng)
             rows[:, index] = levels[index].of_row
         parents = drawing_order(levels)
@@ -131,13 +134,37 @@ def _blurred_edges(
     """For each level of the parent, the share of rows below each level: 0 first, and 1 last."""
     counts = np.zeros((given.max() + 1, len(levels.low)))
     np.add.at(counts, (given, levels.of_row), 1)
-    kept = held_by_enough(counts, k, rng)
-    # The two commonest levels stay, beside their commonest partners, so that the column varies.
-    commonest = np.argsort(-counts.sum(0))[:2]
-    kept[counts[:, commonest].argmax(0), commonest] = True
-    counts = np.where(kept, counts, 0)
-    # A level of the parent that has no common partner goes with the whole column.
-    counts[~kept.any(1)] = counts.sum(0)
+    counts = _without_small_cells(counts, _levels_to_use(levels, counts.sum(0), k, rng), k, rng)
     spread = np.minimum(blur / np.sqrt(np.maximum(counts, 1)), MOST_NOISE)
     below = (counts * rng.lognormal(-(spread**2) / 2, spread)).cumsum(1)
     return np.column_stack([np.zeros(len(counts)), below / below[:, -1:]])
+
+
+def _levels_to_use(levels: Levels, holders: Array, k: int, rng: np.random.Generator) -> Array:
+    """Every range and each value that enough people hold; at least two, so the column varies."""
+    used = (levels.low < levels.high) | held_by_enough(holders, k, rng)
+    used[np.argsort(-holders)[:2]] = True
+    return np.asarray(used)
+
+
+def _without_small_cells(counts: Array, used: Array, k: int, rng: np.random.Generator) -> Array:
+    """In each line, the people of the small cells are spread over them as in the whole column.
+
+    They are dropped if they are few even together, and no one goes to a cell that is all but empty
+    where many would be expected: that pair of values does not occur.
+    """
+    counts = np.where(used, counts, 0)
+    if len(counts) == 1:
+        return counts
+    shares, large = counts.sum(0) / counts.sum(), held_by_enough(counts, k, rng)
+    expected = counts.sum(1, keepdims=True) * shares
+    possible = counts + rng.random(counts.shape) * SLACK >= ALL_BUT_EMPTY * expected
+    weights = np.where(~large & possible, shares, 0)
+    rest = np.where(large, 0, counts).sum(1, keepdims=True)
+    rest = np.where(held_by_enough(rest, k, rng) | ~large.any(1, keepdims=True), rest, 0)
+    result = np.where(large, counts, rest * weights / (weights.sum(1, keepdims=True) + copula.EDGE))
+    # A line that is left empty goes with the whole column, and no level is left without a line.
+    result[~result.any(1)] = shares
+    lost = np.flatnonzero(used & ~result.any(0))
+    result[counts[:, lost].argmax(0), lost] = counts[:, lost].sum(0)
+    return result

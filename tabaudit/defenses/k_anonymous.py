@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -107,6 +107,12 @@ class KAnonymousContext(Defense):
         self.keep = keep
 
     @classmethod
+    def around(cls, estimator: Estimator, settings: Settings) -> Self:
+        defense = super().around(estimator, settings)
+        defense._check_settings()
+        return defense
+
+    @classmethod
     def sweep_points(cls, values: Mapping[str, Sequence[JsonValue]]) -> list[Settings]:
         points = super().sweep_points(values)
         return points if values else [*points, *candidates.SWEEP_POINTS]
@@ -124,6 +130,9 @@ class KAnonymousContext(Defense):
         else:
             how = "the means of groups of like people"
         return f"{which} were replaced by {how}; at least {self._k} people stand behind each value."
+
+    def crowd(self) -> int:
+        return self._k
 
     def replaces_every_row(self) -> bool:
         return self.share == 1
@@ -219,7 +228,8 @@ class KAnonymousContext(Defense):
             self.task == "regression" or np.bincount(sources.stratum).max() >= self._k,
             f"No class has k = {self._k} people (n_samples = {people}). Lower k, or merge classes.",
         )
-        kept_columns = X.columns.get_indexer([find_column(X, name) for name in self.keep or ()])
+        names = [self.keep] if isinstance(self.keep, str) else self.keep or ()
+        kept_columns = X.columns.get_indexer([find_column(X, name) for name in names])
         count = min(max(USUAL_ROWS, int(SHARE_OF_ROWS * people)), self.max_rows)
         if self._is_taught:
             most = MOST_TAUGHT_ROWS_PER_PERSON * people if self.share == 1 else replaced

@@ -10,8 +10,8 @@ MOST_DECIMALS = 8
 USUAL_SHARE = 0.9
 # Numbers are codes if this share of people hold a common one, and most numbers between never occur.
 CODED_SHARE, MOST_FILLED = 0.8, 0.5
-# Leaves room for the error of single-precision numbers.
-RELATIVE_ERROR = 2e-7
+# Leaves room for the error of a sum or a quotient.
+RELATIVE_ERROR = 1e-13
 # Chance hits on real numbers are removed while they are fewer than this share of the people,
 # and of the made-up rows.
 MOST_HITS = 0.02
@@ -21,7 +21,10 @@ def decimals_of(column: Array) -> int | None:
     """None for a column that was never rounded."""
     values = np.unique(column[~np.isnan(column)])
     for decimals in range(MOST_DECIMALS + 1):
-        fits = np.isclose(values, values.round(decimals), rtol=RELATIVE_ERROR, atol=0)
+        rounded = values.round(decimals)
+        fits = np.isclose(values, rounded, rtol=RELATIVE_ERROR, atol=0)
+        # A column of single precision holds 0.1 as the nearest number that it can.
+        fits |= values == rounded.astype(np.float32)
         if fits.sum() >= USUAL_SHARE * len(values):
             return decimals
     return None

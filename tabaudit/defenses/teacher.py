@@ -34,7 +34,8 @@ def teach(
     """
     if task == "regression":
         centre, spread = y.mean(), y.std() or 1.0
-        return centre + spread * _predict(known, (y - centre) / spread, asked, task, k, rng)
+        standard = _predict(known, (y - centre) / spread, asked, task, k, rng)
+        return np.asarray(centre + spread * standard)
     if not y.any():
         return np.ones((len(asked), 1))
     return _predict(known, y, asked, task, k, rng)

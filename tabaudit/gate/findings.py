@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tabaudit.access import Access
+from tabaudit.results.drawn_file import FileTest
 from tabaudit.results.figures import AttackResult, Group, Leak, Utility
 from tabaudit.results.harms import Harm
 from tabaudit.results.membership import Control, Holdings, NotRun, Retrial
@@ -41,6 +42,8 @@ class Findings:
     """None for a regressor."""
     fresh_fits: Leak | None = None
     """Where one given object was audited: the leak of new fits on the same rows."""
+    file: FileTest | None = None
+    """Where the figures are those of many draws of a defense: the test of the one file."""
     retrial: Retrial | None = None
     harms: Mapping[str, Harm] = field(default_factory=dict)
     hidden_models: Mapping[str, str | None] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tabaudit.gate import audit_rules, context_rules, harm_rules, leak_rules
+from tabaudit.gate import audit_rules, context_rules, file_rules, harm_rules, leak_rules
 from tabaudit.gate.findings import Findings
 from tabaudit.gate.objections import Doubt, Failure, Objection
 from tabaudit.gate.policy import Policy
@@ -22,6 +22,7 @@ MEMBERSHIP_RULES: tuple[Rule, ...] = (
     leak_rules.travelling_file,
     leak_rules.group_limits,
     leak_rules.claimed_epsilon,
+    file_rules.like_its_draws,
 )
 COMPARING_RULES: tuple[Rule, ...] = (*MEMBERSHIP_RULES, harm_rules.advantage_limits)
 # What these find holds whatever the holdout is like.

@@ -1,16 +1,20 @@
 """What a short audit says about the verdict that a full one would give."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from tabaudit.access import Access
+from tabaudit.gate.findings import Findings
+from tabaudit.gate.judge import COMPARING_RULES, EXPOSURE_RULES
 from tabaudit.gate.policy import Policy
 from tabaudit.results.base import Verdict
 from tabaudit.results.figures import Group, Leak
 from tabaudit.results.limits import Limits
 
 # The full audit judges the upper ends of its intervals, so estimates need room below the limits.
-MOST_AUC_ROOM, TPR_ROOM = 0.025, 0.007
+# It is about this much, over the root of the number of people.
+AUC_ROOM, TPR_ROOM = 0.4, 0.15
 # Near the limits, a point of the share found is worth about two points of AUC.
 AUC_PER_TPR = 2
 
@@ -27,22 +31,29 @@ def standing(verdict: Verdict, leak: Leak, limits: Limits) -> Standing:
     return "surely within"
 
 
-def excess(strongest: Mapping[Access, Leak], groups: Sequence[Group], policy: Policy) -> float:
+def leaks_too_much(findings: Findings, policy: Policy) -> bool:
+    """Whether the judge has an objection that a stronger defense could meet."""
+    return any(any(rule(findings, policy)) for rule in (*COMPARING_RULES, *EXPOSURE_RULES))
+
+
+def excess(
+    strongest: Mapping[Access, Leak], groups: Sequence[Group], policy: Policy, people: int
+) -> float:
     """How far the worst figure lies beyond its limit, on the scale of an AUC."""
     excesses: list[float] = []
     for level, limits in policy.limits_by_level.items():
         if level in strongest:
-            excesses += _excesses_overall(strongest[level], limits)
+            excesses += _excesses_overall(strongest[level], limits, people)
     for group in groups:
         if group.leak:
             excesses += _excesses_in_group(group.leak, policy.limits)
     return max(excesses)
 
 
-def _excesses_overall(leak: Leak, limits: Limits) -> Iterator[float]:
-    yield min(leak.area.high, leak.auc + MOST_AUC_ROOM) - limits.max_auc
+def _excesses_overall(leak: Leak, limits: Limits, people: int) -> Iterator[float]:
+    yield leak.auc + AUC_ROOM / math.sqrt(people) - limits.max_auc
     found = leak.found.value if leak.found else 0
-    yield AUC_PER_TPR * (found + TPR_ROOM - limits.max_tpr)
+    yield AUC_PER_TPR * (found + TPR_ROOM / math.sqrt(people) - limits.max_tpr)
 
 
 def _excesses_in_group(leak: Leak, limits: Limits) -> Iterator[float]:

@@ -41,6 +41,7 @@ UTILITY = {
 LEFT_OUT = {
     "without_target": "rows have no target and get no risk",
     "not_sampled": "rows are outside the sample",
+    "not_used": "rows were not needed for a context of this size",
     "holdout_rows_matching_members": "rows that were held out belong to members, and were left out",
 }
 CONTROLS = {

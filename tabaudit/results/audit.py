@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tabaudit.access import Access
 from tabaudit.results.base import Result, Verdict
+from tabaudit.results.drawn_file import FileTest
 from tabaudit.results.envelope import DefenseInfo, Envelope
 from tabaudit.results.figures import AttackResult, Utility
 from tabaudit.results.harms import ThreatResult
@@ -86,6 +87,8 @@ class AuditResult(MembershipFinding, Envelope):
     """Whether `check` stopped at a certain fail. Its figures are then lower bounds."""
     top_k: int | None = None
     """The most attended rows that `neighbors` access shows."""
+    file: FileTest | None = None
+    """For a file that `defend` drew. The leaks are then those of many draws of its defense."""
     by_context_size: tuple[SizeResult, ...] = ()
     """With several values of `--context-size`: each, smallest first."""
     baseline: tuple[Change, ...] = ()

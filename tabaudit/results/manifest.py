@@ -14,10 +14,15 @@ from tabaudit.results.envelope import FORMAT, ModelInfo
 
 class Manifest(Result):
     format: int
-    data_sha256: str | None
-    """Of the input file. Null if the rows came from Python."""
-    rows_sha256: str | None = None
-    """Of the input's values, whichever way they were read."""
+    data_fingerprint: str | None = None
+    """Of the input file, keyed with the user's secret. Null if the rows came from Python."""
+    rows_fingerprint: str | None = None
+    """The same of the input's values, whichever way they were read."""
+    data_rows: int | None = None
+    """With `data_columns`, all that can be checked on a machine that lacks the secret."""
+    data_columns: tuple[str, ...] = ()
+    data_sha256: str | None = None
+    """In place of those four, release 0.1.0 kept a plain hash of the input file."""
     context_sha256: str | None
     """Of the written file."""
     model: ModelInfo
@@ -26,7 +31,11 @@ class Manifest(Result):
     defense: str
     settings: Mapping[str, JsonValue]
     reserved_rows: tuple[int, ...]
-    """The input rows that did not go into the context."""
+    """The input rows that were kept out of the context, for the gate."""
+    unused_rows: tuple[int, ...] = ()
+    """Those that `--rows` or `--context-size` left aside. The gate leaves them aside too."""
+    text_columns: tuple[str, ...] = ()
+    """The columns that hold no quantities, though they may look like numbers."""
 
 
 def manifest_path(context: Path) -> Path:

@@ -12,6 +12,7 @@ from tabaudit.game.subject import Subject
 from tabaudit.gate.findings import Circumstances
 from tabaudit.gate.policy import gate_policy
 from tabaudit.results.audit import AuditResult, SizeResult
+from tabaudit.workflows import drawn_file
 from tabaudit.workflows.baseline import changes_since, read_baseline
 from tabaudit.workflows.context_file import Gated, gated_context
 from tabaudit.workflows.outcome import Outcome
@@ -27,7 +28,8 @@ def run_audit(inputs: Inputs, request: AuditRequest) -> Outcome[AuditResult]:
     gated = _what_to_audit(inputs, request)
     sizes: list[int | None] = [*sorted(set(request.context_sizes), reverse=True)]
     audits = [_audit_at(size, gated, inputs, request) for size in sizes or [None]]
-    largest, *smaller = (audit.run(runner) for audit in audits)
+    run = drawn_file.gate if gated.judged_on_draws else Audit.run
+    largest, *smaller = (run(audit, runner) for audit in audits)
     result = largest.result
     if smaller:
         by_size = [_size_result(outcome.result) for outcome in (*reversed(smaller), largest)]

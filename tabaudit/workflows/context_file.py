@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Rows
-from tabaudit.data.cells import Spelling
 from tabaudit.data.columns import find_column
-from tabaudit.data.encoding import is_quantity
-from tabaudit.data.files import Layout, content_hash, read_table
+from tabaudit.data.files import content_hash, read_table
+from tabaudit.data.fingerprints import fingerprint, matches
 from tabaudit.data.frames import as_frame
 from tabaudit.data.roles import stack, target_values
 from tabaudit.data.sameness import value_hashes
@@ -23,6 +22,7 @@ from tabaudit.game.subject import Subject
 from tabaudit.models import nesting
 from tabaudit.results.envelope import FORMAT, ModelInfo
 from tabaudit.results.manifest import Manifest, manifest_path, read_manifest
+from tabaudit.workflows.preparing import UNUSED
 from tabaudit.workflows.requests import Inputs
 
 
@@ -41,25 +41,39 @@ class Gated:
     table: Table
     """With the members marked, where there is one real context."""
     doubts: tuple[str, ...] = ()
+    judged_on_draws: bool = False
+    """The context is one draw of the subject's defense, which can be repeated exactly."""
 
 
 def with_manifest(
-    rows: pd.DataFrame, inputs: Inputs, members: Table, defense: Defense, model: ModelInfo
+    drawn: Defense, inputs: Inputs, table: Table, model: ModelInfo
 ) -> DefendedContext:
-    context = DefendedContext(rows)
+    """The rows of a fitted defense. `table` has its members, and the reserved rows held out."""
+    X, y = drawn.context_
+    rows = pd.concat([X, pd.Series(y, name=table.target)], axis=1)
+    own, context = table.position >= 0, DefendedContext(rows)
+    given = inputs.table.position[inputs.table.position >= 0]
     context.manifest = Manifest(
         format=FORMAT,
-        data_sha256=content_hash(inputs.source) if inputs.source else None,
-        rows_sha256=_values_hash(inputs.table),
+        data_fingerprint=fingerprint(content_hash(inputs.source)) if inputs.source else None,
+        rows_fingerprint=fingerprint(_values_hash(inputs.table)),
+        data_rows=len(inputs.table.ids),
+        data_columns=tuple(map(str, inputs.table.X)),
         context_sha256=_rows_hash(rows),
         model=model,
-        target=members.target,
-        task=members.task,
-        defense=defense.name,
-        settings=defense.settings(),
-        reserved_rows=np.setdiff1d(np.arange(len(members.ids)), members.position).tolist(),
+        target=table.target,
+        task=table.task,
+        defense=drawn.name,
+        settings=drawn.settings(),
+        reserved_rows=table.position[own & table.held_out].tolist(),
+        unused_rows=np.setdiff1d(given, table.position).tolist(),
+        text_columns=tuple(str(name) for name, column in rows.items() if _holds_text(column)),
     )
     return context
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_string_dtype(column.dropna().astype(object)))
 
 
 def write(context: DefendedContext, output: Path) -> None:
@@ -83,14 +97,14 @@ def gated_context(inputs: Inputs, context: Path | pd.DataFrame, named: Defense |
         manifest = context.manifest if isinstance(context, DefendedContext) else None
         rows, digest = as_frame(context), _rows_hash(context)
     if manifest is not None:
-        doubts += _doubts_about_origin(manifest, inputs, name)
+        table = _as_it_went_in(manifest, inputs, name)
+        defense = make_defense(manifest.defense, inputs.model, manifest.settings)
         if manifest.context_sha256 != digest:
             doubts.append(f"{name} has changed since it was made, so references can't imitate it.")
-        defense = make_defense(manifest.defense, inputs.model, manifest.settings)
-        reserved = np.isin(table.position, manifest.reserved_rows)
-        table = replace(table, held_out=table.held_out | reserved)
-        if not table.held_out.any():
-            raise AuditError(f"{name} was made with a holdout. Give it as --holdout.")
+        if manifest.data_sha256 and not inputs.source:
+            doubts.append(
+                f"Only the command line can tell whether {name} was made from these rows."
+            )
     elif not table.held_out.any():
         raise AuditError(
             f"{name} has no manifest beside it, so give rows that never went into it as --holdout."
@@ -103,23 +117,51 @@ def gated_context(inputs: Inputs, context: Path | pd.DataFrame, named: Defense |
     with without_quoting_data(f"The model failed on {name}"):
         fitted = nesting.fit(inputs.model, *release)
     subject = Subject.of(inputs.model if defense is None else defense, fitted, release)
-    subject = replace(subject, info=subject.info.changed(context_sha256=digest))
-    table = replace(table, X=table.X[list(release.X)])
-    return Gated(subject, table.holding_out(table.held_out), tuple(doubts))
+    table = replace(table, X=table.X[list(release.X)]).holding_out(table.held_out)
+    on_draws = not doubts and _can_be_repeated(manifest, defense, table)
+    return Gated(subject, table, tuple(doubts), on_draws)
 
 
-def _doubts_about_origin(manifest: Manifest, inputs: Inputs, name: str) -> list[str]:
-    """Row numbers mean nothing in another table, so that is an error."""
-    if inputs.source and manifest.data_sha256:
-        same = manifest.data_sha256 == content_hash(inputs.source)
-    elif manifest.rows_sha256:
-        same = manifest.rows_sha256 == _values_hash(inputs.table)
-    else:
-        return [f"Only the command line can tell whether {name} was made from these rows."]
-    if not same:
+def _can_be_repeated(manifest: Manifest | None, defense: Defense | None, table: Table) -> bool:
+    """Release 0.1.0 found people, ranked risky rows and made private rows in other ways."""
+    if manifest is None or defense is None:
+        return False
+    if manifest.data_sha256 is None:
+        return True
+    return table.person is None and defense.replaces_every_row() and defense.guarantee() is None
+
+
+def _as_it_went_in(manifest: Manifest, inputs: Inputs, name: str) -> Table:
+    """The table without the rows that `defend` left aside, and with its reserved rows held out."""
+    table, same = inputs.table, _is_its_data(manifest, inputs)
+    if same is None and manifest.data_rows is not None:
+        columns = tuple(map(str, table.X))
+        same = (len(table.ids), columns) == (manifest.data_rows, manifest.data_columns)
+        note = (
+            f"{name} was made with another key, so only the number of rows and the columns' names "
+            "show that it comes from this table. Share TABAUDIT_KEY to check every value."
+        )
+        table = replace(table, notes=(*table.notes, note))
+    if same is False:
+        # Row numbers mean nothing in another table.
         given = inputs.source.name if inputs.source else "this table"
         raise AuditError(f"{name} was not made from {given} as it is now. Give those very rows.")
-    return []
+    table = table.take(np.flatnonzero(~np.isin(table.position, manifest.unused_rows)), UNUSED)
+    held_out = table.held_out | np.isin(table.position, manifest.reserved_rows)
+    if not held_out.any():
+        raise AuditError(f"{name} was made with a holdout. Give it as --holdout.")
+    return replace(table, held_out=held_out)
+
+
+def _is_its_data(manifest: Manifest, inputs: Inputs) -> bool | None:
+    """None where there is no telling."""
+    if inputs.source and manifest.data_sha256:
+        return manifest.data_sha256 == content_hash(inputs.source)
+    if inputs.source and manifest.data_fingerprint:
+        return matches(manifest.data_fingerprint, content_hash(inputs.source))
+    if manifest.rows_fingerprint:
+        return matches(manifest.rows_fingerprint, _values_hash(inputs.table))
+    return None
 
 
 def _values_hash(table: Table) -> str:
@@ -136,9 +178,7 @@ def _rows_hash(rows: pd.DataFrame) -> str:
 
 
 def _read_like(table: Table, path: Path) -> pd.DataFrame:
-    whole = table.X.assign(**{table.target: table.y})
-    text = tuple(str(name) for name, column in whole.items() if not is_quantity(column))
-    return read_table(path, Layout(header=True), Spelling(text=text))
+    return read_table(path, like=table.X.assign(**{table.target: table.y}).rename(columns=str))
 
 
 def _typed_like(table: Table, rows: pd.DataFrame, name: str) -> Rows:

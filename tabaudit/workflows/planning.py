@@ -15,6 +15,8 @@ from tabaudit.models.capture import no_adapter
 QUICK_CONTEXT, SMALLEST_CONTEXT = 1000, 10
 # Enough people with references to measure a rate at 0.1% false alarms.
 GATE_REFERENCE_UNITS = 3000
+# In bytes. `mini` is half of this, and the smallest official weights are several times as large.
+SMALL_WEIGHTS = 7_000_000
 
 
 def deployed_size(table: Table) -> int:
@@ -82,11 +84,13 @@ def planned_fits(table: Table, size: int, full: bool) -> int:
 
 
 def situation(subject: Subject, table: Table, access: Access) -> Situation:
+    facts = identity.facts(subject.estimator)
     return Situation(
         rows=len(table),
         columns=table.X.shape[1],
         task=table.task,
         access=access,
         shows_attention=subject.shows_attention,
-        columns_per_member=identity.facts(subject.estimator).columns_per_member,
+        columns_per_member=facts.columns_per_member,
+        cheap_to_fit=facts.weights is not None and facts.weights.stat().st_size <= SMALL_WEIGHTS,
     )

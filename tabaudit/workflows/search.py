@@ -1,39 +1,54 @@
-"""Finds the settings of a defense with the best utility that keep the limits."""
+"""Finds the settings of a defense with the best utility that should keep the limits.
 
+The model is the costly part, so it is fitted only to compare utility. Where a defense replaces
+every row, the leak is estimated from attacks on those rows alone.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from tabaudit.access import Access, includes
 from tabaudit.data.table import Table
 from tabaudit.defenses.description import Ladder, Settings
 from tabaudit.defenses.registry import defense_named, make_defense
 from tabaudit.estimators import Estimator
 from tabaudit.execution.runner import Runner
-from tabaudit.game.play import Game, Played
+from tabaudit.game.play import Game
 from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
 from tabaudit.gate import outlook
 from tabaudit.gate.policy import Policy
 from tabaudit.results.defend import Candidate, RoughLeak
+from tabaudit.results.figures import Leak, Utility
+from tabaudit.threats.membership import training
 from tabaudit.threats.membership.finding import MEMBERSHIP, Attacked
 from tabaudit.threats.membership.groups import by_group
 from tabaudit.threats.threat import Scope
 from tabaudit.workflows.planning import deployed_size, plan_blocks, situation
 
-# An attack on a model rarely falls further than this behind the attack on its context.
-MODEL_HIDES = 0.03
-# About what one stronger setting takes off the AUC, so a large excess skips a few.
-EXCESS_PER_RUNG, MOST_RUNGS_AT_ONCE = 0.012, 3
-UTILITY_BLOCKS = 3
+# A short audit has half the references of a full one, and blocks for about this many people.
+TOSSES, PEOPLE = 4, 450
+# What one rung takes off the attacker's advantage, and the advantage that the limits leave.
+FALL_PER_RUNG, ALLOWED_ADVANTAGE = 1.25, 0.04
+# Attention shows about this part of the advantage that holding the rows gives.
+SHOWN_BY_ATTENTION = 0.5
+# Utility is measured with about this error, so a later ladder must be better by as much to win.
+MERIT_ERROR = 0.01
+# A ladder that leads by more than its further rungs could cost need not be scored again.
+MOST_COST_OF_A_RUNG = 0.008
 
 
 @dataclass(frozen=True)
 class _Climb:
     ladder: Ladder
-    rung: int
+    """From the rung that is to be tried next."""
+    handicap: float
     merit: float
+    holds: bool = False
 
 
 @dataclass
@@ -46,99 +61,132 @@ class Search:
     seed: int
     runner: Runner
     tried: list[Candidate] = field(default_factory=list)
+    _utilities: list[tuple[Settings, Utility]] = field(default_factory=list)
 
-    def best(self, fixed: Settings) -> Settings:
-        """The most useful settings that hold, or if none does, those that come closest."""
+    def best(self, fixed: Settings) -> Ladder:
+        """The most useful settings that hold, then the stronger ones of their ladder.
+
+        If none holds, the strongest of the ladder that comes closest.
+        """
         known = situation(self.undefended, self.table, self.policy.access)
         ladders = defense_named(self.defense).ladders(known, fixed)
-        if len(ladders) == 1 and len(ladders[0]) == 1:
-            return ladders[0][0]
-
-        def climb(ladder: Ladder, rung: int) -> _Climb:
-            return _Climb(ladder, rung, self._merit(ladder[rung]) if len(ladders) > 1 else 0.0)
-
-        waiting, rung = [], 0
-        for ladder in ladders:
-            # Later ladders leak more, so each starts where the one before did.
-            rung = self._first_rung(ladder, rung)
-            waiting.append(climb(ladder, rung))
-        # Stronger settings only cost utility, so the first that holds, best first, is the best.
+        if len(ladders) == 1:
+            return self._from_first_that_holds(ladders[0]) or ladders[0][-1:]
+        waiting = [self._climb(ladder, MERIT_ERROR * place) for place, ladder in enumerate(ladders)]
+        # Stronger settings only cost utility, so a ladder that holds and still leads is the best.
         while waiting:
-            waiting.sort(key=lambda candidate: candidate.merit)
+            waiting.sort(key=lambda climb: climb.merit - climb.handicap)
             top = waiting.pop()
-            excess = self._excess_with_model(top.ladder[top.rung])
-            if excess <= 0:
-                return top.ladder[top.rung]
-            if top.rung < len(top.ladder) - 1:
-                waiting.append(climb(top.ladder, _higher(top.rung, excess, top.ladder)))
-        with_model = [candidate for candidate in self.tried if candidate.utility]
-        return min(with_model, key=lambda candidate: candidate.excess).settings
+            if top.holds:
+                return top.ladder
+            ladder = self._from_first_that_holds(top.ladder)
+            if not ladder:
+                continue
+            least = top.merit - top.handicap - MOST_COST_OF_A_RUNG * (len(top.ladder) - len(ladder))
+            if all(least > climb.merit - climb.handicap for climb in waiting):
+                return ladder
+            waiting.append(replace(self._climb(ladder, top.handicap), holds=True))
+        return [min(self.tried, key=lambda candidate: candidate.excess).settings]
 
-    def _first_rung(self, ladder: Ladder, rung: int) -> int:
-        """Attacks on the released rows need no model, so they rule out mild settings cheaply."""
-        first = make_defense(self.defense, self.undefended.estimator, ladder[0])
-        if self.policy.access != "context" or not first.replaces_every_row():
-            return 0
-        while rung < len(ladder) - 1:
-            excess = self._excess_of_rows(ladder[rung])
+    @property
+    def candidates(self) -> list[Candidate]:
+        """Those whose leak was estimated, with their utility where that was measured."""
+        return [
+            candidate.changed(utility=self._known_utility(candidate.settings))
+            for candidate in self.tried
+        ]
+
+    def _from_first_that_holds(self, ladder: Ladder) -> Ladder:
+        """Empty if no rung holds. A lone choice is left to the full audit."""
+        if len(ladder) == 1 and not self._utilities:
+            return ladder
+        while True:
+            self.tried.append(self._estimate(ladder[0]))
+            excess = self.tried[-1].excess
             if excess <= 0:
-                break
-            rung = _higher(rung, excess, ladder)
-        return rung
+                return ladder
+            if len(ladder) == 1:
+                return []
+            ladder = stronger(ladder, excess)
+
+    def _climb(self, ladder: Ladder, handicap: float) -> _Climb:
+        """The merit is the mean of the headline figure and, for classes, the accuracy."""
+        utility = self._known_utility(ladder[0])
+        if utility is None:
+            game = self._game(ladder[0], self.undefended.estimator)
+            blocks = [block.target_only() for block in self._blocks]
+            utility = game.play(blocks, self.runner, _label("Scoring", ladder[0])).utility
+            self._utilities.append((ladder[0], utility))
+        _, headline = utility.headline
+        return _Climb(ladder, handicap, (headline + (utility.accuracy or headline)) / 2)
+
+    def _known_utility(self, settings: Settings) -> Utility | None:
+        return next((utility for known, utility in self._utilities if known == settings), None)
 
     @cached_property
-    def _blocks(self) -> list[Block]:
-        return plan_blocks(self.table, deployed_size(self.table), False, self.seed)
+    def _people(self) -> int:
+        return int(self.table.unit.max()) + 1
 
-    def _play(self, settings: Settings, model: Estimator, blocks: Sequence[Block]) -> Played:
+    @cached_property
+    def _blocks(self) -> Sequence[Block]:
+        blocks = plan_blocks(self.table, deployed_size(self.table), True, self.seed, TOSSES)
+        return blocks[: math.ceil(PEOPLE * len(blocks) / self._people)]
+
+    def _game(self, settings: Settings, model: Estimator) -> Game:
         subject = Subject.of(make_defense(self.defense, model, settings))
-        sensors = MEMBERSHIP.sensors(self._scope(subject))
-        game = Game(subject, self.table, deployed_size(self.table), self.seed, sensors)
-        shown = ", ".join(f"{name} {value}" for name, value in settings.items() if value)
-        return game.play(blocks, self.runner, f"Trying {shown}", score_references=True)
+        size = deployed_size(self.table)
+        return Game(subject, self.table, size, self.seed, access=self.policy.access)
 
-    def _scope(self, subject: Subject) -> Scope:
-        return Scope(subject.levels, self.policy.access, self.policy.limits)
-
-    def _merit(self, settings: Settings) -> float:
-        """The headline figure, plus half the mean of the two accuracies."""
-        blocks = [block.target_only() for block in self._blocks[:UTILITY_BLOCKS]]
-        utility = self._play(settings, self.undefended.estimator, blocks).utility
-        accuracies = (utility.accuracy or 0) + (utility.balanced_accuracy or 0)
-        return utility.headline[1] + accuracies / 4
-
-    def _excess_with_model(self, settings: Settings) -> float:
-        played = self._play(settings, self.undefended.estimator, self._blocks[:1])
-        candidate = self._candidate(settings, played, self._scope(played.game.subject), self.policy)
-        self.tried.append(candidate.changed(utility=played.utility))
-        return candidate.excess
-
-    def _excess_of_rows(self, settings: Settings) -> float:
-        blind = DummyClassifier() if self.table.task == "classification" else DummyRegressor()
-        played = self._play(settings, blind, self._blocks[:1])
-        of_model = self.policy.limits_by_level["probabilities"]
-        max_auc = min(self.policy.limits.max_auc, of_model.max_auc + MODEL_HIDES)
-        policy = Policy("context", {"context": replace(self.policy.limits, max_auc=max_auc)})
-        scope = Scope(["context"], "context", policy.limits)
-        self.tried.append(self._candidate(settings, played, scope, policy))
-        return self.tried[-1].excess
-
-    def _candidate(
-        self, settings: Settings, played: Played, scope: Scope, policy: Policy
-    ) -> Candidate:
-        attacked = Attacked.of(played, scope)
-        strongest = attacked.standings.strongest
-        groups = by_group(
-            played.evidence.lines, attacked.scores_open_to(scope.access), scope.limits
+    def _estimate(self, settings: Settings) -> Candidate:
+        model, access = self.undefended.estimator, self.policy.access
+        rows_alone = make_defense(self.defense, model, settings).replaces_every_row()
+        if rows_alone:
+            blind = DummyClassifier() if self.table.task == "classification" else DummyRegressor()
+            game = replace(self._game(settings, blind), access="context")
+            scope = Scope(["context"], "context", self.policy.limits, "context")
+        else:
+            game = self._game(settings, model)
+            levels = [level for level in game.subject.levels_for(access) if includes(access, level)]
+            scope = Scope(levels, access, self.policy.limits, access)
+        played = MEMBERSHIP.prepare(game, scope).play(
+            self._blocks, self.runner, _label("Attacking", settings), score_references=True
         )
-        rough = {
-            level: RoughLeak(auc=leak.auc, tpr_at_1pct_fpr=leak.tpr_at_1pct_fpr)
-            for level, leak in strongest.items()
-        }
-        excess = outlook.excess(strongest, groups, policy)
-        return Candidate(settings=settings, strongest=rough, excess=excess)
+        attacked = Attacked.of(played, scope)
+        leaks: dict[Access, Leak] = {**attacked.standings.strongest}
+        scores = attacked.scores_open_to(scope.access)
+        if rows_alone:
+            leaks |= self._leaks_of_a_model(attacked)
+        if not includes(access, scope.access):
+            scores = {name: scores[name] for name in training.SIGNALS}
+        groups = by_group(played.evidence.lines, scores, scope.limits)
+        return Candidate(
+            settings=settings,
+            strongest={
+                level: RoughLeak(auc=leak.auc, tpr_at_1pct_fpr=leak.tpr_at_1pct_fpr)
+                for level, leak in leaks.items()
+            },
+            excess=outlook.excess(leaks, groups, self.policy, self._people),
+        )
+
+    def _leaks_of_a_model(self, attacked: Attacked) -> dict[Access, Leak]:
+        """What a model on these rows would give away, judging by the attacks on the rows."""
+        standings = attacked.standings
+        # The attacker's own models of the rows stand in for the user's, and seldom leak less.
+        trained = max((standings.attacks[name] for name in training.SIGNALS), key=lambda a: a.auc)
+        lowest: Access = "labels" if self.policy.access == "labels" else "probabilities"
+        leaks: dict[Access, Leak] = {lowest: trained}
+        if self.undefended.shows_attention:
+            auc = 0.5 + SHOWN_BY_ATTENTION * (standings.strongest["context"].auc - 0.5)
+            leaks["attention"] = trained.changed(auc=max(auc, trained.auc))
+        return leaks
 
 
-def _higher(rung: int, excess: float, ladder: Ladder) -> int:
-    steps = min(1 + int(excess / EXCESS_PER_RUNG), MOST_RUNGS_AT_ONCE)
-    return min(rung + steps, len(ladder) - 1)
+def stronger(ladder: Ladder, excess: float) -> Ladder:
+    """The ladder from the rung that should take `excess` off the AUC, and at least one further."""
+    rungs = math.ceil(math.log(1 + max(excess, 0) / ALLOWED_ADVANTAGE, FALL_PER_RUNG))
+    return ladder[min(max(rungs, 1), len(ladder) - 1) :]
+
+
+def _label(verb: str, settings: Settings) -> str:
+    shown = (f"{name} {value}" for name, value in settings.items() if value and name != "keep")
+    return f"{verb} {', '.join(shown)}"

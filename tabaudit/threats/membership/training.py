@@ -20,6 +20,7 @@ SETTINGS = TREES | {"learning_rate": 0.25, "min_data_in_leaf": 10, "feature_pre_
 LINEAR_PART = 0.5
 LEAST_CHANCE = 1e-4
 LINEAR, BOOSTED = "trained_linear", "trained_trees"
+SIGNALS = (LINEAR, BOOSTED)
 
 
 def closeness_of_numbers(held: Array, labels: Array, asked: Array, y: Array) -> dict[str, Array]:

@@ -167,4 +167,5 @@ def test_ctrl_c_keeps_finished_fits(cli, write_patients, monkeypatch):
     monkeypatch.setattr(
         TabPFNClassifier, "fit", lambda *arguments: fits.append(1) or fit(*arguments)
     )
-    assert cli(command).code == 0 and len(fits) == 18 - kept
+    # One kept fit is repeated, to show that the model is the same.
+    assert cli(command).code == 0 and len(fits) == 18 - kept + 1

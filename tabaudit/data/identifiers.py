@@ -124,8 +124,10 @@ def _kind(name: ColumnName, column: pd.Series, person: Array | None) -> Kind | N
 
 
 def _is_whole(column: pd.Series) -> bool:
-    # The first rows settle most columns of a large table.
-    return not any((as_numbers(part) % 1 > 0).any() for part in (column.iloc[:100], column))
+    # The first rows settle most columns of a large table. No record is numbered infinity.
+    if any((as_numbers(part) % 1 > 0).any() for part in (column.iloc[:100], column)):
+        return False
+    return not column.isin([np.inf, -np.inf]).any()
 
 
 def _holders(codes: Array, person: Array | None) -> Array:

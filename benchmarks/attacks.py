@@ -23,7 +23,7 @@ def measure(model, X, y, seed):
         circumstances=Circumstances(full_strength=False),
         membership_only=True,
     )
-    result = audit.run(Runner(quiet=True)).result
+    result = audit.run(Runner()).result
     record = {f"{name} auc": result.attacks[name].auc for name in BY_AUC}
     record |= {f"{name} tpr": result.attacks[name].tpr_at_1pct_fpr for name in BY_RATE}
     for level, leak in result.strongest.items():

@@ -164,7 +164,7 @@ def test_the_search_takes_the_most_useful_way_that_holds(monkeypatch):
     model = DecisionTreeClassifier(max_depth=4, random_state=0)
     table = inputs_from(model, X, (X[0] > -0.5) == (X[1] > 0.4)).table
     policy = defend_policy("context", WantedLimits())
-    search = Search(Subject.of(model), "k-anonymous", table, policy, 0, Runner(quiet=True))
+    search = Search(Subject.of(model), "k-anonymous", table, policy, 0, Runner())
     assert search.best({}) == [{"k": 10, "teach": 0.4}]
 
 
@@ -292,7 +292,8 @@ def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
     monkeypatch.setattr(sweep, "_audit_as_json", stop_at_the_third)
     assert cli(command).code == 130
     report = cli(command).json()
-    assert len(report["settings"]) == 4 and len(computed) == 5
+    # The third was cut off, and the first is repeated to show that the model is the same.
+    assert len(report["settings"]) == 4 and len(computed) == 6
     assert any(setting["pareto"] for setting in report["settings"])
     assert report["recommended"]["command"].startswith("tabaudit ")
     from mlflow import MlflowClient

@@ -67,6 +67,14 @@ def test_a_certain_fail_stops_after_the_targets_and_every_row_has_its_risk(mini,
     assert (report.verdict, report.result.plan.fits, len(fits)) == ("fail", 1, 7)
 
 
+def test_a_long_score_tells_its_headline_and_one_estimate_first(cli, write_patients, monkeypatch):
+    monkeypatch.setattr("tabaudit.execution.progress.LONG_SECONDS", 0)
+    write_patients(200)
+    said = cli("score --data data.csv --model tests.samples:telling --no-track").err.splitlines()
+    assert [line[:14] for line in said[:2]] == ["So far, on 200", "Up to about 18"]
+    assert sum("min left" in line for line in said) == 1
+
+
 def test_thorough_goes_on():
     result = tabaudit.check(Telling("age > 0"), *patients(200), thorough=True).result
     assert (result.plan.fits, result.cut_short) == (54, False) and "rmia" in result.attacks

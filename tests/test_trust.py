@@ -84,7 +84,7 @@ def run_jobs(factor, count, calls):
         return {"score": np.array([factor * number])}
 
     tasks = {number: lambda number=number: number for number in range(1, count + 1)}
-    done = Runner(shelf=Shelf(Path("kept")), quiet=True).run("Jobs", "key", work, tasks)
+    done = Runner(shelf=Shelf(Path("kept"))).run("Jobs", "key", work, tasks)
     return [int(arrays["score"][0]) for arrays in done.values()]
 
 

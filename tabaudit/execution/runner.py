@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tabaudit.execution.progress import progress
+from tabaudit.execution.progress import Meter
 from tabaudit.execution.shelf import Arrays, Shelf
 from tabaudit.execution.workers import Workers
 
@@ -23,7 +23,7 @@ Audit = Callable[["Runner"], str]
 class Runner:
     workers: Workers = field(default_factory=Workers)
     shelf: Shelf | None = None
-    quiet: bool = False
+    meter: Meter = field(default_factory=lambda: Meter(quiet=True))
 
     def run(
         self,
@@ -39,9 +39,9 @@ class Runner:
     def run_audits(self, label: str, audits: Mapping[str, Audit]) -> list[str]:
         """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
         if 1 < self.workers.count() <= len(audits):
-            for_audits, for_fits = self, Runner(quiet=True)
+            for_audits, for_fits = replace(self, meter=Meter(quiet=self.meter.quiet)), Runner()
         else:
-            for_audits, for_fits = replace(self, workers=Workers(), quiet=True), self
+            for_audits, for_fits = replace(self, workers=Workers(), meter=Meter(quiet=True)), self
         tasks = {
             f"{key}/figures": partial(_AuditJob, audit, for_fits) for key, audit in audits.items()
         }
@@ -53,7 +53,7 @@ class Runner:
         results = self._kept(work, tasks)
         waiting = [name for name in tasks if name not in results]
         finished = self.workers.map(work, (tasks[name]() for name in waiting))
-        with progress(label, len(tasks), len(results), self.quiet) as advance, closing(finished):
+        with self.meter.stage(label, len(tasks), len(results)) as advance, closing(finished):
             for name, result in zip(waiting, finished, strict=True):
                 results[name] = result
                 if self.shelf:
@@ -72,10 +72,11 @@ class Runner:
             return {}
         loaded = {name: self.shelf.load(name) for name in tasks}
         kept = {name: result for name, result in loaded.items() if result}
-        if not kept:
-            return {}
-        first = next(iter(kept))
+        first = next(iter(kept), None)
+        if first is None or self.shelf.is_proven(first):
+            return kept
         (repeated,) = self.workers.map(work, [tasks[first]()])
+        self.shelf.mark_proven(first)
         if _agree(repeated, kept[first]):
             return kept
         self.shelf.discard(list(tasks))

@@ -18,6 +18,14 @@ Arrays = dict[str, Array]
 class Shelf:
     folder: Path
     _used: set[Path] = field(default_factory=set)
+    _proven: set[Path] = field(default_factory=set)
+
+    def is_proven(self, name: str) -> bool:
+        """Whether all that is kept of this job's game is known to come from today's model."""
+        return (self.folder / name).parent in self._proven
+
+    def mark_proven(self, name: str) -> None:
+        self._proven.add((self.folder / name).parent)
 
     def load(self, name: str) -> Arrays | None:
         path = self.folder / f"{name}.npz"

@@ -88,9 +88,11 @@ class Match:
     label: str
     _records: dict[int, Record] = field(default_factory=dict)
 
-    def targets(self) -> Played:
-        places = [place for place in self.game.places(self.blocks) if place.is_target]
-        return self._played(places, [block.target_only() for block in self.blocks], False)
+    def targets(self, blocks: int | None = None) -> Played:
+        """Those of all blocks, or of the first few."""
+        chosen = self.blocks[:blocks]
+        places = [place for place in self.game.places(chosen) if place.is_target]
+        return self._played(places, [block.target_only() for block in chosen], False)
 
     def whole(self, score_references: bool) -> Played:
         played = self._played(self.game.places(self.blocks), self.blocks, score_references)

@@ -50,7 +50,12 @@ def fingerprint(estimator: Estimator) -> str:
             sources.append(
                 file_sha256(Path(inspect.getfile(part if callable(part) else type(part))))
             )
-    return str(joblib.hash((sources, cloudpickle.dumps(clone(estimator)))))
+    # Each is pickled alone: one pickle of all would differ with which equal values are one object.
+    settings = {
+        name: cloudpickle.dumps(type(value) if hasattr(value, "get_params") else value)
+        for name, value in clone(estimator).get_params().items()
+    }
+    return str(joblib.hash((sources, type(estimator).__qualname__, settings)))
 
 
 def require_capacity(estimator: Estimator, rows: int, columns: int, classes: int) -> None:

@@ -1,7 +1,6 @@
 """Rows leave this machine only if the user says so."""
 
 import sys
-from collections.abc import Callable
 
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
@@ -9,20 +8,18 @@ from tabaudit.execution.workers import is_exposed
 from tabaudit.models.hosted import hosted_service
 
 
-def require_consent(
-    model: Estimator, scheduler: str | None, times: Callable[[], str], allowed: bool
-) -> None:
+def require_consent(model: Estimator, scheduler: str | None, times: str, allowed: bool) -> None:
     """`times` says how often the rows would be sent, such as "about 54 times"."""
     service = hosted_service(model)
     if service:
         warning = (
             f"This model runs on a hosted service ({service}). The audit would upload your rows "
-            f"to it {times()}, holdout rows included."
+            f"to it {times}, holdout rows included."
         )
         mend = "Audit a local model, or give --allow-upload."
     elif scheduler and is_exposed(scheduler):
         warning = (
-            f"The Dask scheduler is on another machine. Your rows would travel to it {times()}, "
+            f"The Dask scheduler is on another machine. Your rows would travel to it {times}, "
             "unencrypted."
         )
         mend = "Use a tls:// address, or give --allow-upload."

@@ -55,7 +55,7 @@ def _planted_leak(subject: Subject) -> Examined:
     scope = Scope(subject.levels, "attention", Limits())
     game = MEMBERSHIP.prepare(Game(subject, table, ROWS // 2, seed=0), scope)
     targets = [block.target_only() for block in plan_blocks(table, game.size, False, game.seed)]
-    look = first_look(game.play(targets, Runner(quiet=True), "Planted leak"), scope)
+    look = first_look(game.play(targets, Runner(), "Planted leak"), scope)
     area = look.strongest["attention"].area
     return Examined(
         name="planted leak",

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +17,7 @@ from tabaudit.data.table import Table
 from tabaudit.defenses.description import Settings
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
+from tabaudit.execution.progress import Meter
 from tabaudit.execution.runner import Runner
 from tabaudit.execution.shelf import Shelf
 from tabaudit.execution.workers import Workers
@@ -27,6 +27,8 @@ from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.workflows.consent import require_consent
 from tabaudit.workflows.planning import context_size, deployed_size, planned_fits
 
+# The audit before the defense, and a usual search.
+FITS_AROUND_THE_FULL_AUDIT = 40
 Options = TypeVar("Options")
 
 
@@ -85,14 +87,17 @@ class GameRequest(Request, ABC):
 
     def runner(self, inputs: Inputs) -> Runner:
         """Every workflow asks for it before its first fit, so that none sends rows unasked."""
-        require_consent(
-            inputs.model, self.scheduler, partial(self.times, inputs.table), self.allow_upload
-        )
-        return Runner(Workers(self.jobs, self.scheduler, self.allow_upload), inputs.shelf)
+        fits = self.fits(inputs.table)
+        require_consent(inputs.model, self.scheduler, self.in_words(fits), self.allow_upload)
+        workers = Workers(self.jobs, self.scheduler, self.allow_upload)
+        return Runner(workers, inputs.shelf, Meter(expected=fits))
 
     @abstractmethod
-    def times(self, table: Table) -> str:
-        """How often the model will be fitted, in words."""
+    def fits(self, table: Table) -> int:
+        """About how often the model will be fitted."""
+
+    def in_words(self, fits: int) -> str:
+        return f"about {fits} times"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,14 +135,13 @@ class AuditRequest(VerdictRequest):
     thorough: bool = False
     """Go on after a certain fail."""
 
-    def times(self, table: Table) -> str:
+    def fits(self, table: Table) -> int:
         table = table.sample(self.rows, self.seed)
         full = self.gate or bool(table.held_out.any())
         wanted: Sequence[int | None] = self.context_sizes or [None]
-        fits = sum(
+        return sum(
             planned_fits(table, context_size(table, size, self.gate), full) for size in wanted
         )
-        return f"about {fits} times"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,8 +152,8 @@ class DefendRequest(VerdictRequest):
     """Those that the search must leave as they are."""
     output: Path | None = None
 
-    def times(self, table: Table) -> str:
-        return f"more than {planned_fits(table, deployed_size(table), full=True)} times"
+    def fits(self, table: Table) -> int:
+        return planned_fits(table, deployed_size(table), full=True) + FITS_AROUND_THE_FULL_AUDIT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,10 +163,13 @@ class SweepRequest(GameRequest):
     values: Mapping[str, Sequence[JsonValue]] = field(default_factory=dict)
     """For each setting, the values to try."""
 
-    def times(self, table: Table) -> str:
+    def fits(self, table: Table) -> int:
         table = table.sample(self.rows, self.seed)
         size = context_size(table, self.context_size, gate=False)
-        return f"{planned_fits(table, size, bool(table.held_out.any()))} times for each setting"
+        return planned_fits(table, size, bool(table.held_out.any()))
+
+    def in_words(self, fits: int) -> str:
+        return f"{fits} times for each setting"
 
 
 @dataclass(frozen=True, kw_only=True)

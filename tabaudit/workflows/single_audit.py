@@ -105,6 +105,8 @@ class Audit:
                 early = self._measured(targets, cut_short=True)
                 if judge(early.findings, self.policy).verdict == "fail":
                     return early
+        elif not self.circumstances.full_strength and not self.membership_only:
+            self._tell_headline(match.targets(blocks=1), runner)
         every_round_counts = not self.table.held_out.any() and all(
             block.has_references for block in match.blocks
         )
@@ -113,6 +115,16 @@ class Audit:
 
     def conclude(self, measured: Measured) -> Outcome[AuditResult]:
         return write_up(measured, self.policy)
+
+    def _tell_headline(self, first_block: Played, runner: Runner) -> None:
+        """The rest of a long run is for each row's risk, and for the weaker kinds of access."""
+        if runner.meter.is_long:
+            leak = first_look(first_block, self.scope).strongest[self.policy.access]
+            runner.meter.say(
+                f"So far, on {leak.members:,} members: with {self.policy.access} access, an attack "
+                f"reaches an AUC of at least {leak.area.rounded_outwards().low:.3f}. The limit is "
+                f"{self.policy.limits.max_auc:.3f}."
+            )
 
     def _first_findings(self, targets: Played) -> Findings:
         """From the attacks that cost nothing, with intervals that leave room for a second look."""

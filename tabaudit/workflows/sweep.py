@@ -70,6 +70,7 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
             f"None of these settings can be attacked at {policy.access} access with this model. "
             "Choose another --access or --defense."
         )
+    runner.meter.expected *= len(jobs)
     done = runner.run_audits("Settings", jobs)
     swept = _compared(named, [AuditResult.model_validate_json(text) for text in done])
     result = SweepResult(

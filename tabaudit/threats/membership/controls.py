@@ -48,7 +48,7 @@ def planted_leak(played: Played) -> Control:
     leaky = Subject.of(_LookupClassifier() if is_classifier else _LookupRegressor())
     game = Game(leaky, played.game.table, played.game.size, played.game.seed, [Outputs])
     block = played.evidence.lines.blocks[0].target_only()
-    evidence = game.play([block], Runner(quiet=True), "Controls").evidence
+    evidence = game.play([block], Runner(), "Controls").evidence
     scores = Scores.of(evidence.lines, {"planted": evidence[CONFIDENCE]})
     roc = scores.roc(scores.by_attack["planted"])
     meaning = "A model that remembers its rows must be caught."

@@ -13,7 +13,11 @@ from tabaudit.defenses import KAnonymousContext
 from tabaudit.threats.membership.comparison import Population
 
 ROWS, SUSPECTS = 1500, 200
-STYLES = {"centroids": {"k": 10}, "redrawn": {"k": 10, "redraw": 100, "columns": 16}}
+STYLES = {
+    "centroids": {"k": 10},
+    "redrawn": {"k": 10, "redraw": 100, "columns": 16},
+    "taught": {"k": 10, "teach": 0.75},
+}
 
 
 def measure(model, X, y, seed):
@@ -25,7 +29,7 @@ def measure(model, X, y, seed):
         defense, ranks = KAnonymousContext(DummyClassifier(), **settings), []
         for removed in range(SUSPECTS):
             releases = (
-                defense.release(X[kept], y[kept], None)
+                defense.release(X[kept], y[kept], X.index[kept].to_numpy())
                 for kept in (X.index >= 0, X.index != removed)
             )
             whole, less = (

@@ -25,7 +25,8 @@ def test_levels_hold_k_rows_and_give_no_rare_value(k, rows, distinct, seed):
     rng = np.random.default_rng(seed)
     choices = np.append(rng.standard_cauchy(distinct), np.nan)
     column = rng.choice(choices, rows, p=rng.dirichlet(np.full(len(choices), 0.3)))
-    cleaned = without_rare_values(column[:, None], np.array([False]), k, rng)[:, 0]
+    matrix = column[:, None]
+    cleaned = without_rare_values(matrix, np.array([False]), np.stack([matrix] * 2), k, rng)[:, 0]
     levels = Levels.of(np.nan_to_num(cleaned, nan=np.inf), False, k, rng)
     assert np.bincount(levels.of_row, minlength=len(levels.low)).min() >= k
     drawn = levels.values(levels.of_row, rng.random(rows))

@@ -64,6 +64,17 @@ def test_lessons_make_up_for_what_a_student_smooths_away():
     assert r2(3) > r2(0) + 0.04
 
 
+def test_values_that_many_people_hold_in_one_of_their_rows_stay():
+    rng = np.random.default_rng(0)
+    person = np.append(np.repeat(np.arange(60), 6), np.arange(60, 260))
+    day = np.append(np.tile([3, 7, 28, 56, 90, 365], 60), np.full(200, 28))
+    X = pd.DataFrame({"day": day, "dose": rng.normal(size=260)[person]})
+    defense = KAnonymousContext(DecisionTreeRegressor(), teach=0.6, random_state=0)
+    made, labels = defense.fit(X, np.log(day) + X.dose, person).context_
+    assert {7, 28, 56, 90} <= set(made.day) <= set(day)
+    assert np.corrcoef(np.log(made.day), labels - made.dose)[0, 1] > 0.8
+
+
 def test_a_lesson_adds_the_class_that_the_student_underrates():
     answers = np.tile([[0.9, 0.1], [0.1, 0.9]], (50, 1))
 

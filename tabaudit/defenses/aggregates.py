@@ -22,9 +22,11 @@ def _commonest(column: Array) -> float:
 
 
 def without_rare_values(
-    matrix: Array, categorical: Array, k: int, rng: np.random.Generator
+    matrix: Array, categorical: Array, extremes: Array, k: int, rng: np.random.Generator
 ) -> Array:
     """Rare categories become blanks, and extremes are capped. Each row is one person.
+
+    `extremes` stacks two such matrices: each person's lowest and highest values in any row.
 
     Where fewer than k cells are blank, the blank is rare too. Among categories those cells then
     follow the shares of the rest, as if they were not there, so that no one value gains by them.
@@ -38,7 +40,7 @@ def without_rare_values(
             column[:] = np.nan
             continue
         if not categorical[index]:
-            column[~gaps] = capped(column[~gaps], k, rng)
+            column[~gaps] = capped(column[~gaps], k, rng, extremes[:, ~gaps, index])
         if gaps.sum() < k and categorical[index]:
             column[gaps] = rng.choice(column[~gaps], gaps.sum())
         elif 0 < gaps.sum() < k:
@@ -46,13 +48,14 @@ def without_rare_values(
     return matrix
 
 
-def capped(values: Array, k: int, rng: np.random.Generator) -> Array:
-    """At least k rows share each end, so that no mean is one outlier in disguise.
+def capped(values: Array, k: int, rng: np.random.Generator, extremes: Array | None = None) -> Array:
+    """At least k people share each end, so that no mean is one outlier in disguise.
 
     How many is random, or the ends of two releases would show that an extreme row had left.
     """
     counts = k + rng.integers(min(k, len(values) // 20) + 1, size=2).clip(max=len(values) - k)
-    low, high = -_ceiling(-values, counts[0], k, rng), _ceiling(values, counts[1], k, rng)
+    lowest, highest = (values, values) if extremes is None else extremes
+    low, high = -_ceiling(-lowest, counts[0], k, rng), _ceiling(highest, counts[1], k, rng)
     return np.asarray(
         values.clip(low, high) if low <= high else np.full(len(values), typical(values, False, k))
     )

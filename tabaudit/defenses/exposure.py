@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 from tabaudit.arrays import Array, Task
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import Geometry
-from tabaudit.defenses.teacher import teach
+from tabaudit.defenses.teacher import Examples, teach
 
 FOLDS, NEIGHBORS = 3, 5
 # Bounds the work of the teachers and of the search for neighbors.
@@ -28,13 +28,13 @@ def exposure(X: pd.DataFrame, y: Array, task: Task, rng: np.random.Generator) ->
     for index in np.unique(fold):
         asked = np.flatnonzero(fold == index)
         known = rng.permutation(np.flatnonzero(fold != index))[:MOST_KNOWN_ROWS]
+        examples = Examples(points[known], y[known], np.ones(len(known)), LEAF_SIZE)
         if task == "classification":
             classes, codes = np.unique(y[known], return_inverse=True)
-            chances = teach(points[known], codes, points[asked], task, LEAF_SIZE, rng)
+            chances = teach(examples._replace(y=codes), points[asked], task, rng)
             surprise = 1 - (chances * (y[asked, None] == classes)).sum(1)
         else:
-            answers = teach(points[known], y[known], points[asked], task, LEAF_SIZE, rng)
-            surprise = np.abs(y[asked] - answers)
+            surprise = np.abs(y[asked] - teach(examples, points[asked], task, rng))
         search = NearestNeighbors(n_neighbors=min(NEIGHBORS, len(known))).fit(points[known])
         result[asked] = surprise * search.kneighbors(points[asked])[0].mean(1)
     return result

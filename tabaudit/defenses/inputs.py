@@ -35,6 +35,8 @@ class Sketch:
     parents: dict[int, int | None]
     """In drawing order."""
     stratum: Array
+    weight: Array
+    """What each person counts for in the shares of the levels."""
     stratum_shifts: Shifts
     category_shifts: dict[int, Shifts]
     """For each column of several categories, how they move the columns that are drawn later."""
@@ -45,7 +47,13 @@ class Sketch:
 
     @classmethod
     def of(
-        cls, matrix: Array, categorical: Array, stratum: Array, k: int, rng: np.random.Generator
+        cls,
+        matrix: Array,
+        categorical: Array,
+        stratum: Array,
+        weight: Array,
+        k: int,
+        rng: np.random.Generator,
     ) -> Self:
         """`matrix` holds one row for each person, in random order, and no rare value."""
         rows = np.nan_to_num(matrix, nan=np.inf)
@@ -70,7 +78,15 @@ class Sketch:
                 scores -= category_shifts[index].means[category]
         correlation, spread = copula.correlations(scores), scores.std(0)
         return cls(
-            levels, parents, stratum, stratum_shifts, category_shifts, correlation, spread, stretch
+            levels,
+            parents,
+            stratum,
+            weight,
+            stratum_shifts,
+            category_shifts,
+            correlation,
+            spread,
+            stretch,
         )
 
     def blur_for(self, trace: float) -> float:
@@ -97,7 +113,9 @@ class Sketch:
         )
         rows, drawn = np.empty_like(scores), np.zeros(scores.shape, dtype=int)
         for index, parent in self.parents.items():
-            edges = _blurred_edges(self.levels[index], _given(self.levels, parent), k, blur, rng)
+            edges = _blurred_edges(
+                self.levels[index], _given(self.levels, parent), self.weight, k, blur, rng
+            )
             given = np.zeros(count, dtype=int) if parent is None else drawn[:, parent]
             level, position = level_at(edges[given], _quantiles_within(scores[:, index], given))
             drawn[:, index], rows[:, index] = level, self.levels[index].values(level, position)
@@ -129,14 +147,16 @@ def _quantiles_within(values: Array, given: Array) -> Array:
 
 
 def _blurred_edges(
-    levels: Levels, given: Array, k: int, blur: float, rng: np.random.Generator
+    levels: Levels, given: Array, weight: Array, k: int, blur: float, rng: np.random.Generator
 ) -> Array:
     """For each level of the parent, the share of rows below each level: 0 first, and 1 last."""
     counts = np.zeros((given.max() + 1, len(levels.low)))
     np.add.at(counts, (given, levels.of_row), 1)
     counts = _without_small_cells(counts, _levels_to_use(levels, counts.sum(0), k, rng), k, rng)
     spread = np.minimum(blur / np.sqrt(np.maximum(counts, 1)), MOST_NOISE)
-    below = (counts * rng.lognormal(-(spread**2) / 2, spread)).cumsum(1)
+    holders = np.maximum(np.bincount(levels.of_row, minlength=len(levels.low)), 1)
+    mean_weight = np.bincount(levels.of_row, weight, len(levels.low)) / holders
+    below = (counts * mean_weight * rng.lognormal(-(spread**2) / 2, spread)).cumsum(1)
     return np.column_stack([np.zeros(len(counts)), below / below[:, -1:]])
 
 

@@ -1,7 +1,6 @@
 """The default defense: the rows give way to made-up ones, each from at least k people."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from numbers import Integral
 from typing import ClassVar, Self
 
@@ -10,17 +9,16 @@ import pandas as pd
 from pydantic import JsonValue
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from tabaudit.arrays import Array, ColumnName, Rows, Task
+from tabaudit.arrays import Array, ColumnName
 from tabaudit.data.columns import find_column
-from tabaudit.data.copies import telling_rows
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.people import person_codes
 from tabaudit.defenses import candidates, grouped_rows, taught_rows
-from tabaudit.defenses.base import Defense, one_row_each, require
+from tabaudit.defenses.base import Defense, require
 from tabaudit.defenses.description import Ladder, Option, Settings, Situation
 from tabaudit.defenses.exposure import exposure
-from tabaudit.defenses.precision import chance_hits, like_source
-from tabaudit.defenses.sources import Sources
+from tabaudit.defenses.sources import Real, Sources
+from tabaudit.defenses.taught_rows import Material
 from tabaudit.estimators import Estimator
 from tabaudit.models import nesting
 from tabaudit.models.capture import Request, observe
@@ -159,36 +157,29 @@ class KAnonymousContext(Defense):
     ) -> tuple[pd.DataFrame, Array]:
         self._check_settings()
         rng = np.random.default_rng(self.random_state)
-        person = person_codes(X, y) if groups is None else pd.factorize(groups)[0]
-        # One person's many rows must not pass for k people.
-        everyone = one_row_each(person, rng)
-        require(
-            len(everyone) >= self._k,
-            f"k = {self._k} needs as many people, but n_samples = {len(everyone)}.",
-        )
-        replaced = self._most_exposed(X, y, person, everyone, rng)
-        kept = ~np.isin(person, person[replaced])
-        # The most exposed people are the least typical, so they would make a poor teacher.
-        used = everyone if self._is_taught else replaced
         encoding = Encoding.of(X)
-        matrix = encoding.encode(X)
-        sources = Sources.of(matrix[used], encoding.categorical, y[used], self.task, self._k, rng)
-        rows, labels = self._made_up(sources, X, encoding, len(replaced), rng)
-        if self.task == "regression":
-            labels = like_source(labels, sources.y, self._k, rng)
-        made, real = Rows(encoding.decode(rows), labels), Rows(X, y).take(np.flatnonzero(~kept))
-        numbers = _numbers(rows, labels, encoding, self.task)
-        real_numbers = _numbers(matrix[~kept], y[~kept], encoding, self.task)
-        fresh = ~chance_hits(numbers, real_numbers, person[~kept], self._k)
-        fresh &= ~telling_rows(made, real, person[~kept])
+        person = person_codes(X, y) if groups is None else pd.factorize(groups)[0]
+        real = Real(encoding, encoding.encode(X), y, person, self.task)
+        people = len(np.unique(person))
+        require(people >= self._k, f"k = {self._k} needs as many people, but n_samples = {people}.")
+        replaced = self._most_exposed(X, y, person, rng)
+        names = [self.keep] if isinstance(self.keep, str) else self.keep or ()
+        keep = X.columns.get_indexer([find_column(X, name) for name in names])
+        if self._is_taught:
+            # The most exposed people are the least typical, so on their own they teach badly.
+            most = MOST_TAUGHT_ROWS_PER_PERSON * people if self.share == 1 else replaced.sum()
+            rows, labels = self._taught(real, keep, min(self._row_count(people), most), rng)
+        else:
+            rows, labels = self._grouped(real.take(replaced), keep, rng)
+        fresh = ~real.take(replaced).resembled_by(rows, labels, self._k)
         require(
             bool(fresh.any()),
             "Every made-up row equals a real one: the table has too few distinct values.",
         )
-        self.rows_unchanged_ = int(kept.sum())
-        order = rng.permutation(fresh.sum() + kept.sum())
-        frame = encoding.decode(np.vstack([rows[fresh], matrix[kept]])[order])
-        return frame, np.concatenate([labels[fresh], y[kept]])[order]
+        self.rows_unchanged_ = int((~replaced).sum())
+        order = rng.permutation(fresh.sum() + self.rows_unchanged_)
+        frame = encoding.decode(np.vstack([rows[fresh], real.matrix[~replaced]])[order])
+        return frame, np.concatenate([labels[fresh], y[~replaced]])[order]
 
     def _check_settings(self) -> None:
         require(isinstance(self._k, Integral) and self._k >= 2, "k must be a whole number from 2.")
@@ -202,97 +193,69 @@ class KAnonymousContext(Defense):
         require(self._is_taught or not self.lessons, "Only taught rows take lessons. Give teach.")
 
     def _most_exposed(
-        self, X: pd.DataFrame, y: Array, person: Array, everyone: Array, rng: np.random.Generator
+        self, X: pd.DataFrame, y: Array, person: Array, rng: np.random.Generator
     ) -> Array:
-        """Those of the rows `everyone` whose people are to be replaced, in the same order."""
+        """A mask of the rows of the people to replace."""
         if self.share == 1:
-            return everyone
+            return np.ones(len(y), dtype=bool)
         if self.ranker is None:
             risk = exposure(X, y, self.task, rng)
         else:
             risk = self.ranker(self.estimator, X, y)
-        worst_of_person = pd.Series(risk).groupby(person).transform("max").to_numpy()
-        count = max(self._k, round(self.share * len(everyone)))
-        return np.asarray(everyone[np.sort(np.argsort(-worst_of_person[everyone])[:count])])
+        of_person = pd.Series(risk).groupby(person).max()
+        count = max(self._k, round(self.share * len(of_person)))
+        return np.isin(person, of_person.nlargest(count).index)
 
-    def _made_up(
-        self,
-        sources: Sources,
-        X: pd.DataFrame,
-        encoding: Encoding,
-        replaced: int,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        people = len(sources.y)
-        require(
-            self.task == "regression" or np.bincount(sources.stratum).max() >= self._k,
-            f"No class has k = {self._k} people (n_samples = {people}). Lower k, or merge classes.",
-        )
-        names = [self.keep] if isinstance(self.keep, str) else self.keep or ()
-        kept_columns = X.columns.get_indexer([find_column(X, name) for name in names])
-        count = min(max(USUAL_ROWS, int(SHARE_OF_ROWS * people)), self.max_rows)
-        if self._is_taught:
-            most = MOST_TAUGHT_ROWS_PER_PERSON * people if self.share == 1 else replaced
-            return self._taught(sources, encoding, kept_columns, min(count, most), rng)
-        return self._grouped(sources, kept_columns, min(count, people), rng)
+    def _row_count(self, people: int) -> int:
+        return min(max(USUAL_ROWS, int(SHARE_OF_ROWS * people)), self.max_rows)
 
     def _taught(
-        self,
-        sources: Sources,
-        encoding: Encoding,
-        keep: Array,
-        count: int,
-        rng: np.random.Generator,
+        self, real: Real, keep: Array, count: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        share, columns = self.teach, self.columns
+        sources, share, columns = self._sources(real, rng), self.teach, self.columns
         if share is None:
             columns = columns or candidates.EVERY_COLUMN_UP_TO
             share = candidates.safe_teaching_share(sources, columns)
         teachers = taught_rows.teaching_people(sources, share, rng)
-        varying = _varying(sources, columns, keep, teachers)
-        student = partial(self._student, encoding, partial(sources.widened, columns=varying))
+        varying = sources.varying_columns(columns, keep, teachers)
+        seen = np.isin(real.person, sources.person[teachers])
+        if self.task == "classification":
+            seen &= np.isin(real.y, sources.y[teachers])
+        material = Material.of(real.matrix[seen][:, varying], real.y[seen], real.person[seen], rng)
+
+        def student(rows: Array, labels: Array, asked: Array) -> Array:
+            held, new = (real.encoding.decode(sources.widened(m, varying)) for m in (rows, asked))
+            answers = observe(nesting.fit(self.estimator, held, labels), new, Request())
+            return answers.outputs(np.unique(labels) if self.task == "classification" else None)
+
         # The search puts a dummy here to attack the rows alone. It has nothing to learn.
         learns = not isinstance(self.estimator, DummyClassifier | DummyRegressor)
         lessons = self.lessons if learns else 0
         rows, labels = taught_rows.taught(
-            sources.only(varying), teachers, share, count, lessons, student, rng
+            sources.only(varying), material, share, count, lessons, student, rng
         )
         self.k_achieved_ = self._k
-        return sources.widened(rows, varying), labels
+        return sources.widened(rows, varying), sources.finished_target(labels, rng)
 
-    def _grouped(
-        self, sources: Sources, keep: Array, count: int, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        varying = _varying(sources, self.columns, keep, np.arange(len(sources.y)))
-        narrow, size = sources.only(varying), max(self._k, self.redraw or 0)
+    def _grouped(self, real: Real, keep: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        sources = self._sources(real, rng)
+        people, size = len(sources.y), max(self._k, self.redraw or 0)
+        varying = sources.varying_columns(self.columns, keep, np.arange(people))
+        narrow = sources.only(varying)
         groups = grouped_rows.groups_of(narrow, size, rng)
         self.k_achieved_ = min(len(group) for group in groups)
         if self.redraw:
+            count = min(self._row_count(people), people)
             rows, labels = grouped_rows.redrawn(narrow, groups, size, count, rng)
         else:
             rows, labels = grouped_rows.centroids(narrow, groups, rng)
-        return sources.widened(rows, varying), labels
+        return sources.widened(rows, varying), sources.finished_target(labels, rng)
 
-    def _student(
-        self,
-        encoding: Encoding,
-        widened: Callable[[Array], Array],
-        rows: Array,
-        labels: Array,
-        asked: Array,
-    ) -> Array:
-        fitted = nesting.fit(self.estimator, encoding.decode(widened(rows)), labels)
-        seen = observe(fitted, encoding.decode(widened(asked)), Request())
-        return seen.outputs(np.unique(labels) if self.task == "classification" else None)
-
-
-def _numbers(matrix: Array, y: Array, encoding: Encoding, task: Task) -> Array:
-    numbers = matrix[:, ~encoding.categorical]
-    return np.column_stack([numbers, y]) if task == "regression" else numbers
-
-
-def _varying(sources: Sources, count: int | None, keep: Array, rows: Array) -> Array:
-    every = np.arange(len(sources.categorical))
-    if count is None or count >= len(every):
-        return every
-    return np.union1d(sources.telling_columns(count, rows), keep)
+    def _sources(self, real: Real, rng: np.random.Generator) -> Sources:
+        sources = Sources.of(real, self._k, rng)
+        require(
+            self.task == "regression" or np.bincount(sources.stratum).max() >= self._k,
+            f"No class has k = {self._k} people (n_samples = {len(sources.y)}). Lower k, or merge "
+            "classes.",
+        )
+        return sources

@@ -70,7 +70,10 @@ def _runs(values: Array, counts: Array, k: int, rng: np.random.Generator) -> Arr
     band = np.searchsorted(cuts[cuts <= known - k], counts.cumsum() - counts / 2)
     common = k if len(values) <= FEW_VALUES else max(k, COMMON_SHARE * known)
     alone = (counts >= common) | np.isinf(values)
-    return np.append(0, (np.diff(band) > 0) | alone[1:] | alone[:-1]).cumsum()
+    run = np.append(0, (np.diff(band) > 0) | alone[1:] | alone[:-1]).cumsum()
+    # Short runs that lie side by side may be long enough together.
+    short = np.bincount(run, counts) < k
+    return np.asarray(np.append(0, ~(short[1:] & short[:-1])).cumsum()[run])
 
 
 def level_at(edges: Array, quantile: Array) -> tuple[Array, Array]:

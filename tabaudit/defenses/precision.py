@@ -30,9 +30,11 @@ def decimals_of(column: Array) -> int | None:
     return None
 
 
-def like_source(made: Array, source: Array, k: int, rng: np.random.Generator) -> Array:
-    """`made` with the precision of `source`, which holds one number for each person."""
-    values, holders = np.unique(source[~np.isnan(source)], return_counts=True)
+def like_source(
+    made: Array, source: Array, person: Array, k: int, rng: np.random.Generator
+) -> Array:
+    """`made` with the precision of the real column `source`."""
+    values, holders = _holders(source, person)
     decimals = decimals_of(source)
     if decimals is None or len(values) < 2:
         return made
@@ -60,9 +62,7 @@ def chance_hits(made: Array, real: Array, person: Array, k: int) -> Array:
     hits = []
     for drawn, column in zip(made.T, real.T, strict=True):
         matched = np.isin(column, drawn)
-        values, code = np.unique(column[matched], return_inverse=True)
-        pairs = np.unique(code * (person.max() + 1) + person[matched])
-        holders = np.bincount(pairs // (person.max() + 1), minlength=len(values))
+        values, holders = _holders(column[matched], person[matched])
         hits.append(np.isin(drawn, values[holders < k]))
     removed = np.zeros(len(made), dtype=bool)
     most = MOST_HITS * min(len(np.unique(person)), len(made))
@@ -70,6 +70,14 @@ def chance_hits(made: Array, real: Array, person: Array, k: int) -> Array:
         if (removed | hit).sum() <= most:
             removed |= hit
     return removed
+
+
+def _holders(column: Array, person: Array) -> tuple[Array, Array]:
+    """The distinct numbers, and how many people hold each."""
+    known = ~np.isnan(column)
+    values, code = np.unique(column[known], return_inverse=True)
+    pairs = np.unique(code + len(values) * person[known])
+    return values, np.bincount(pairs % max(len(values), 1), minlength=len(values))
 
 
 def _nearest(made: Array, codes: Array) -> Array:

@@ -1,5 +1,8 @@
 """Made-up inputs, labelled by a teacher that saw a random part of the people."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -8,13 +11,35 @@ from tabaudit.data.geometry import Geometry
 from tabaudit.defenses import aggregates, lessons
 from tabaudit.defenses.inputs import Sketch
 from tabaudit.defenses.sources import Sources
-from tabaudit.defenses.teacher import teach
+from tabaudit.defenses.teacher import Examples, teach
 
 # How far one person may move the inputs (see `Sketch.blur_for`) when everyone teaches. It shrinks
 # with the share that teaches, so that one dial turns both.
 FULL_TRACE = 0.45
 # More inputs are drawn than needed, since those that break a formula's range are dropped.
 SPARE = 1.5
+# More rows of one person add little, and make the leaves of the teacher's trees large.
+MOST_ROWS_OF_A_PERSON = 4
+
+
+@dataclass(frozen=True)
+class Material:
+    """The encoded rows that the teacher sees."""
+
+    rows: Array
+    y: Array
+    weight: Array
+    """Each person weighs the same, however many of the rows are theirs."""
+    most_of_a_person: int
+
+    @classmethod
+    def of(cls, rows: Array, y: Array, person: Array, rng: np.random.Generator) -> Self:
+        """A person's further rows tell more, up to the number that people usually have."""
+        usual = len(person) / len(np.unique(person))
+        most, order = min(round(usual), MOST_ROWS_OF_A_PERSON), rng.permutation(len(y))
+        chosen = order[pd.Series(order).groupby(person[order]).cumcount() < most]
+        weight = np.sqrt(most) / np.bincount(person[chosen])[person[chosen]]
+        return cls(rows[chosen], y[chosen], weight, most)
 
 
 def teaching_people(sources: Sources, share: float, rng: np.random.Generator) -> Array:
@@ -31,38 +56,43 @@ def teaching_people(sources: Sources, share: float, rng: np.random.Generator) ->
 
 def taught(
     sources: Sources,
-    teachers: Array,
+    material: Material,
     share: float,
     count: int,
     lesson_count: int,
     student: lessons.Student,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """About `count` rows and their labels. `teachers` are that `share` of the people."""
+    """About `count` rows and their labels. `material` is from that `share` of the people."""
     by_class = sources.task == "classification"
     if by_class and lesson_count:
         count = round(lessons.POOL_PER_ROW * count)
     pool = _inputs(sources, FULL_TRACE * share, count, rng)
     # Ranks among the made-up rows: ranks among the real ones would bend at each real value.
     geometry = Geometry(pool, sources.categorical)
-    known, asked = geometry.points(sources.matrix[teachers]), geometry.points(pool)
+    points, asked = geometry.points(material.rows), geometry.points(pool)
+    # With this many rows, a leaf holds k people whoever they are.
+    known = Examples(points, material.y, material.weight, sources.k * material.most_of_a_person)
     if by_class:
-        classes, y = np.unique(sources.y[teachers], return_inverse=True)
-        answers = teach(known, y, asked, sources.task, sources.k, rng)
+        classes, numbers = np.unique(material.y, return_inverse=True)
+        answers = teach(known._replace(y=numbers), asked, sources.task, rng)
 
         def by_number(rows: Array, numbers: Array, asked: Array) -> Array:
             return student(rows, classes[numbers], asked)
 
         rows, labels = lessons.with_classes(pool, answers, lesson_count, by_number, rng)
         return rows, classes[labels]
-    y = aggregates.capped(sources.y, sources.k, rng)
-    answers = teach(known, y[teachers], asked, sources.task, sources.k, rng)
+    capped = aggregates.capped(sources.y, sources.k, rng)
+    low, high = capped.min(), capped.max()
+    answers = teach(known._replace(y=material.y.clip(low, high)), asked, sources.task, rng)
     labels = lessons.with_numbers(pool, answers, lesson_count, student, rng)
-    return pool, labels.clip(y.min(), y.max())
+    return pool, labels.clip(low, high)
 
 
 def _inputs(sources: Sources, trace: float, count: int, rng: np.random.Generator) -> Array:
-    sketch = Sketch.of(sources.matrix, sources.categorical, sources.stratum, sources.k, rng)
+    # The model will meet rows, not people, so a person with several rows counts for more.
+    weight = np.minimum(np.bincount(sources.real.person)[sources.person], MOST_ROWS_OF_A_PERSON)
+    sketch = Sketch.of(sources.matrix, sources.categorical, sources.stratum, weight, sources.k, rng)
     drawn = sketch.draw(round(SPARE * count), sketch.blur_for(trace), sources.k, rng)
     rows, usable = sources.finished(drawn, rng)
     return np.asarray(rows[usable][:count])

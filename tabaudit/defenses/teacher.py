@@ -5,18 +5,25 @@ handful of trees for sharp rules and interactions, then a linear model that weig
 against the columns themselves.
 """
 
+from typing import NamedTuple
+
 import lightgbm
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from tabaudit.arrays import Array, Task
 
+# Enough for a rule over three or four columns. More trees gained little and leaked more.
 TREES, LEAVES, LEARNING_RATE, BINS = 25, 10, 0.25, 31
+LEAF_PENALTY, COLUMNS_PER_TREE = 2, 0.8
 # A split must gain about as much as a chi-squared of this size, which few chance splits do.
 CLEAR_GAIN = 6
 # For a numeric target of variance 1, the share that is taken for noise when splits are judged.
-NOISE_SHARE = 0.1
+NOISE_SHARE = 0.06
+# The linear model counts its prior belief, that a column says nothing, as this many people.
 PENALTY = 10
+# A number says more about a person than a class does.
+PENALTY_FOR_NUMBERS = 3
 # The trees have seen these very rows, so their answer enters the linear model scaled down.
 TREES_SCALE = 0.3
 # In the second linear fit no column is held back so far that it could not return.
@@ -25,66 +32,62 @@ LEAST_WEIGHT = 0.02
 TOLERANCE = 3e-3
 
 
-def teach(
-    known: Array, y: Array, asked: Array, task: Task, k: int, rng: np.random.Generator
-) -> Array:
-    """What the points `known` say of the points `asked`: a number each, or class probabilities.
+class Examples(NamedTuple):
+    points: Array
+    y: Array
+    """Classes are numbered from 0, and each one occurs."""
+    weight: Array
+    leaf_rows: int
+    """The fewest rows in a leaf."""
 
-    Classes are numbered from 0, and each one occurs in `y`. No leaf has fewer than k people.
-    """
+
+def teach(known: Examples, asked: Array, task: Task, rng: np.random.Generator) -> Array:
+    """What the examples say of the points `asked`: a number each, or class probabilities."""
     if task == "regression":
-        centre, spread = y.mean(), y.std() or 1.0
-        standard = _predict(known, (y - centre) / spread, asked, task, k, rng)
-        return np.asarray(centre + spread * standard)
-    if not y.any():
+        centre, spread = known.y.mean(), known.y.std() or 1.0
+        standard = known._replace(y=(known.y - centre) / spread)
+        return np.asarray(centre + spread * _predict(standard, asked, task, rng))
+    if not known.y.any():
         return np.ones((len(asked), 1))
-    return _predict(known, y, asked, task, k, rng)
+    return _predict(known, asked, task, rng)
 
 
-def _predict(
-    known: Array, y: Array, asked: Array, task: Task, k: int, rng: np.random.Generator
-) -> Array:
-    points = np.vstack([known, asked])
-    trees = _trees(known, y, task, k, rng)
-    answers = np.asarray(trees.predict(points, raw_score=True, num_threads=1))
+def _predict(known: Examples, asked: Array, task: Task, rng: np.random.Generator) -> Array:
+    points, count = np.vstack([known.points, asked]), len(known.y)
+    answers = np.asarray(_trees(known, task, rng).predict(points, raw_score=True, num_threads=1))
     features = np.column_stack([points, TREES_SCALE * answers])
-    features -= features[: len(known)].mean(0)
+    features -= features[:count].mean(0)
     if task == "regression":
-        model = Ridge(PENALTY)
+        model = Ridge(PENALTY_FOR_NUMBERS)
     else:
         model = LogisticRegression(C=1 / PENALTY, tol=TOLERANCE, max_iter=1000)
     # Fitted twice: the second time, columns that said little are held back further.
-    strength = np.linalg.norm(np.atleast_2d(model.fit(features[: len(known)], y).coef_), axis=0)
+    model.fit(features[:count], known.y, known.weight)
+    strength = np.linalg.norm(np.atleast_2d(model.coef_), axis=0)
     typical = np.sqrt(np.mean(strength**2)) or 1.0
     features *= np.sqrt(strength / typical + LEAST_WEIGHT)
-    model.fit(features[: len(known)], y)
+    model.fit(features[:count], known.y, known.weight)
     predict = model.predict if task == "regression" else model.predict_proba
-    return np.asarray(predict(features[len(known) :]))
+    return np.asarray(predict(features[count:]))
 
 
-def _trees(
-    known: Array, y: Array, task: Task, k: int, rng: np.random.Generator
-) -> lightgbm.Booster:
-    settings = {
+def _trees(known: Examples, task: Task, rng: np.random.Generator) -> lightgbm.Booster:
+    settings: dict[str, str | float] = {
+        "objective": "regression" if task == "regression" else "binary",
         "num_leaves": LEAVES,
         "learning_rate": LEARNING_RATE,
         "max_bin": BINS,
-        "min_data_in_leaf": k,
+        "min_data_in_leaf": known.leaf_rows,
         "min_gain_to_split": CLEAR_GAIN * NOISE_SHARE if task == "regression" else CLEAR_GAIN,
-        "lambda_l2": 2,
-        "feature_fraction": 0.8,
+        "lambda_l2": LEAF_PENALTY,
+        "feature_fraction": COLUMNS_PER_TREE,
         "feature_pre_filter": False,
         "seed": int(rng.integers(2**31)),
         "force_col_wise": True,
         "num_threads": 1,
         "verbose": -1,
     }
-    return lightgbm.train(settings | objective(y, task), lightgbm.Dataset(known, y), TREES)
-
-
-def objective(y: Array, task: Task) -> dict[str, str | int]:
-    if task == "regression":
-        return {"objective": "regression"}
-    if y.max() == 1:
-        return {"objective": "binary"}
-    return {"objective": "multiclass", "num_class": int(y.max()) + 1}
+    if task == "classification" and known.y.max() > 1:
+        settings |= {"objective": "multiclass", "num_class": int(known.y.max()) + 1}
+    examples = lightgbm.Dataset(known.points, known.y, weight=known.weight)
+    return lightgbm.train(settings, examples, TREES)

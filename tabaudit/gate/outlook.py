@@ -14,7 +14,7 @@ from tabaudit.results.limits import Limits
 
 # The full audit judges the upper ends of its intervals, so estimates need room below the limits.
 # It is about this much, over the root of the number of people.
-AUC_ROOM, TPR_ROOM = 0.4, 0.15
+AUC_ROOM, TPR_ROOM = 0.27, 0.1
 # Near the limits, a point of the share found is worth about two points of AUC.
 AUC_PER_TPR = 2
 

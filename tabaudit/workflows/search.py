@@ -13,7 +13,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from tabaudit.access import Access, includes
 from tabaudit.data.table import Table
-from tabaudit.defenses.description import Ladder, Settings
+from tabaudit.defenses.description import Ladder, Settings, Situation
 from tabaudit.defenses.registry import defense_named, make_defense
 from tabaudit.estimators import Estimator
 from tabaudit.execution.runner import Runner
@@ -34,8 +34,13 @@ from tabaudit.workflows.planning import deployed_size, plan_blocks, situation
 TOSSES, PEOPLE = 4, 450
 # What one rung takes off the attacker's advantage, and the advantage that the limits leave.
 FALL_PER_RUNG, ALLOWED_ADVANTAGE = 1.25, 0.04
+# One estimate that is too high by chance must not send the search far.
+MOST_RUNGS_AT_ONCE = 3
+# Of the advantage that the attacker's own models of the rows give, a model on those rows gives
+# about this part. A small one learns less of its context.
+SHOWN_BY_A_MODEL, SHOWN_BY_A_SMALL_MODEL = 0.9, 0.65
 # Attention shows about this part of the advantage that holding the rows gives.
-SHOWN_BY_ATTENTION = 0.5
+SHOWN_BY_ATTENTION = 0.45
 # Utility is measured with about this error, so a later ladder must be better by as much to win.
 MERIT_ERROR = 0.01
 # A ladder that leads by more than its further rungs could cost need not be scored again.
@@ -68,8 +73,7 @@ class Search:
 
         If none holds, the strongest of the ladder that comes closest.
         """
-        known = situation(self.undefended, self.table, self.policy.access)
-        ladders = defense_named(self.defense).ladders(known, fixed)
+        ladders = defense_named(self.defense).ladders(self._situation, fixed)
         if len(ladders) == 1:
             return self._from_first_that_holds(ladders[0]) or ladders[0][-1:]
         waiting = [self._climb(ladder, MERIT_ERROR * place) for place, ladder in enumerate(ladders)]
@@ -124,6 +128,10 @@ class Search:
         return next((utility for known, utility in self._utilities if known == settings), None)
 
     @cached_property
+    def _situation(self) -> Situation:
+        return situation(self.undefended, self.table, self.policy.access)
+
+    @cached_property
     def _people(self) -> int:
         return int(self.table.unit.max()) + 1
 
@@ -171,20 +179,21 @@ class Search:
     def _leaks_of_a_model(self, attacked: Attacked) -> dict[Access, Leak]:
         """What a model on these rows would give away, judging by the attacks on the rows."""
         standings = attacked.standings
-        # The attacker's own models of the rows stand in for the user's, and seldom leak less.
         trained = max((standings.attacks[name] for name in training.SIGNALS), key=lambda a: a.auc)
+        part = SHOWN_BY_A_SMALL_MODEL if self._situation.cheap_to_fit else SHOWN_BY_A_MODEL
+        advantage = part * (trained.auc - 0.5)
         lowest: Access = "labels" if self.policy.access == "labels" else "probabilities"
-        leaks: dict[Access, Leak] = {lowest: trained}
+        leaks: dict[Access, Leak] = {lowest: trained.changed(auc=0.5 + advantage)}
         if self.undefended.shows_attention:
-            auc = 0.5 + SHOWN_BY_ATTENTION * (standings.strongest["context"].auc - 0.5)
-            leaks["attention"] = trained.changed(auc=max(auc, trained.auc))
+            by_attention = SHOWN_BY_ATTENTION * (standings.strongest["context"].auc - 0.5)
+            leaks["attention"] = trained.changed(auc=0.5 + max(advantage, by_attention))
         return leaks
 
 
 def stronger(ladder: Ladder, excess: float) -> Ladder:
     """The ladder from the rung that should take `excess` off the AUC, and at least one further."""
     rungs = math.ceil(math.log(1 + max(excess, 0) / ALLOWED_ADVANTAGE, FALL_PER_RUNG))
-    return ladder[min(max(rungs, 1), len(ladder) - 1) :]
+    return ladder[min(max(rungs, 1), MOST_RUNGS_AT_ONCE, len(ladder) - 1) :]
 
 
 def _label(verb: str, settings: Settings) -> str:

@@ -11,6 +11,8 @@ from tabaudit.game.trial import Trial
 
 Attempt = Callable[[Trial], Mapping[str, Array]]
 """By column or variant, each target's success from 0 to 1; NaN for a target that was not tried."""
+ENDED_EARLY = "ended early"
+"""Not a variant. An attempt gives 1 under this key if it stopped before its full strength."""
 
 
 @dataclass(frozen=True)

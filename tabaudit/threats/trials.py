@@ -8,7 +8,7 @@ import numpy as np
 from tabaudit.access import Access, includes
 from tabaudit.arrays import Array
 from tabaudit.errors import AuditError
-from tabaudit.game.attempts import Attempt
+from tabaudit.game.attempts import ENDED_EARLY, Attempt
 from tabaudit.game.lines import Lines
 from tabaudit.game.play import Game, Played
 from tabaudit.results.harms import Advantage, Harm, NoHarm
@@ -38,9 +38,12 @@ class TrialThreat(Threat[Harm | NoHarm]):
         tried = {one.key: won for one, won in played.successes.items() if one.threat == self.name}
         if not tried:
             return NoHarm(self.question, self._excuse(played))
+        ended_early = (tried.pop(ENDED_EARLY, np.zeros(1)) == 1).any()
         # The intervals hold for all keys at once, since the worst one is reported.
         lines, alpha = played.evidence.lines, ALPHA / len(tried)
         by_key = {key: _advantage(lines, won, alpha) for key, won in tried.items()}
+        if ended_early:
+            by_key = {key: _open_upwards(found) for key, found in by_key.items()}
         return Harm(self.question, self.success, self.limit, by_key)
 
     def _excuse(self, played: Played) -> str:
@@ -50,6 +53,11 @@ class TrialThreat(Threat[Harm | NoHarm]):
         if not excuses:
             raise AuditError(f"The test of {self.name} gave no result, so there is no verdict.")
         return excuses[0]
+
+
+def _open_upwards(found: Advantage) -> Advantage:
+    """An attack that stopped early might have achieved anything, so it can earn no pass."""
+    return found.changed(advantage_interval=(found.estimate.low, 1.0))
 
 
 def _advantage(lines: Lines, success: Array, alpha: float) -> Advantage:

@@ -368,3 +368,19 @@ def test_ordinary_features_are_not_identifiers(rng):
         }
     )
     assert identifying_columns(X, None) == []
+
+
+def test_one_id_entered_twice_does_not_hide_the_people(rng):
+    people = measured(100, rng)
+    visits = people.loc[people.index.repeat(5)].assign(seen=rng.random(500), visit=range(500, 1000))
+    visits.iloc[1, -1] = 500
+    assert len(set(make_table(visits, Roles(target="y", id="visit")).unit)) == 100
+
+
+def test_equal_numbers_from_one_are_people_only_if_their_rows_are_alike(rng):
+    first, others = (measured(200, rng).sort_values("a").assign(n=range(1, 201)) for _ in range(2))
+    assert make_table(first, Roles(target="y", id="n"), others).held_out.sum() == 200
+    later = first.copy()
+    later[list("abcd")] += rng.normal(size=(200, 4)) / 3
+    with pytest.raises(AuditError, match="holdout less any members"):
+        make_table(first, Roles(target="y", id="n"), later)

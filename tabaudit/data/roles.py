@@ -11,11 +11,14 @@ from tabaudit.data.columns import find_column, guess_task, spelled_two_ways
 from tabaudit.data.encoding import dates_like, is_date, is_quantity
 from tabaudit.data.people import People, independent_people, infer_people, named_people
 from tabaudit.data.people.keys import person_values
-from tabaudit.data.people.linking import completed, joined_without_giants
+from tabaudit.data.people.linking import completed, joined_without_giants, sizes
+from tabaudit.data.people.numbering import numbers_each_file
 from tabaudit.data.table import MIN_ROWS, Table, require_enough
 from tabaudit.errors import AuditError
 
 TASKS: tuple[Task, ...] = get_args(Task)
+# An id that fewer of the rows share with another is not trusted to name all the people.
+REPEATS_OF_A_PERSONS_ID = 0.5
 
 
 @dataclass(frozen=True)
@@ -194,30 +197,28 @@ def _people(rows: pd.DataFrame, X: pd.DataFrame, y: Array, held_out: Array, role
         if rows[roles.group].isna().any():
             raise AuditError(f"The --group column {roles.group!r} has empty cells. Fill them in.")
         return named_people(X, y, pd.factorize(rows[roles.group])[0])
-    X = X.drop(columns=[name for name in X if _numbers_each_file(X[name], held_out)])
+    X = X.drop(columns=[name for name in X if numbers_each_file(X[name], X, held_out)])
     if roles.independent_rows:
         return independent_people(X, y)
     if roles.id is None:
         return infer_people(X, y)
     ids = person_values(rows[roles.id])
     person = completed(ids)
-    if person.max() == len(person) - 1 or _numbers_each_file(rows[roles.id], held_out):
+    if person.max() == len(person) - 1 or numbers_each_file(rows[roles.id], X, held_out):
         # A unique id may number visits, so it settles doubts but overrules no finding.
         return replace(infer_people(X, y), doubts=())
+    if np.mean(sizes(person) > 1) < REPEATS_OF_A_PERSONS_ID:
+        # It may number the visits, a few of which were entered twice.
+        found = infer_people(X, y)
+        person = joined_without_giants(person, found.unit)
+        note = f"A few values of the --id column {roles.id!r} repeat. Their rows stay together."
+        return replace(named_people(X, y, person), notes=(note, *found.notes), doubts=found.doubts)
     if (ids < 0).any():
         inferred = infer_people(X, y).unit
         with_a_gap = np.isin(inferred, inferred[ids < 0])
         person = joined_without_giants(person, np.where(with_a_gap, inferred, -1))
     note = f"The --id column {roles.id!r} repeats, so it names the people: {person.max() + 1:,}."
     return replace(named_people(X, y, person), notes=(note,))
-
-
-def _numbers_each_file(column: pd.Series, held_out: Array) -> bool:
-    """Whether the data and the holdout each count their own lines, from 0 or 1."""
-    if not held_out.any() or not pd.api.types.is_integer_dtype(column) or column.hasnans:
-        return False
-    parts = column[held_out], column[~held_out]
-    return all(part.iloc[0] <= 1 and (np.diff(part) > 0).all() for part in parts)
 
 
 def _notes(table: Table, used: pd.DataFrame, roles: Roles) -> list[str]:

@@ -2,7 +2,7 @@ import os
 
 # Before torch and the hub client read them. The tests run side by side, and never go online.
 os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-os.environ["TABAUDIT_KEY"] = "for the tests"
+os.environ["TABAUDIT_KEY"] = "the key for the tests"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.pop("TABAUDIT_DEBUG", None)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -13,6 +14,7 @@ import tabaudit
 from tabaudit.execution.runner import Runner
 from tabaudit.execution.shelf import Shelf
 from tabaudit.execution.workers import is_exposed
+from tabaudit.models.hosted import hosted_service
 from tests.samples import Smooth, linear, patients
 
 
@@ -39,6 +41,29 @@ class CallsTheClient(Smooth):
 
         TabPFNClassifier().fit(X, y)
         return super().fit(X, y)
+
+
+def make_client():
+    import tabpfn_client
+
+    return tabpfn_client.TabPFNClassifier()
+
+
+class CallsAHelper(Smooth):
+    def fit(self, X, y):
+        return make_client().fit(X, y)
+
+
+class TakesAFactory(Smooth):
+    def __init__(self, make=None):
+        self.make = make
+
+
+def test_a_hosted_model_is_found_behind_the_users_own_code(hosted):
+    factories = [hosted, partial(hosted), lambda: hosted(), make_client]
+    for model in (CallsAHelper(), *map(TakesAFactory, factories)):
+        assert hosted_service(model) == "tabpfn_client"
+    assert hosted_service(TakesAFactory(linear)) is None
 
 
 @pytest.mark.parametrize(
@@ -78,13 +103,13 @@ def test_a_scheduler_elsewhere_needs_tls(monkeypatch):
         tabaudit.audit(linear(), *patients(100), scheduler="tcp://cluster.invalid:8786")
 
 
-def run_jobs(factor, count, calls):
+def run_jobs(factor, count, calls, proofs=()):
     def work(number):
         calls.append(number)
         return {"score": np.array([factor * number])}
 
     tasks = {number: lambda number=number: number for number in range(1, count + 1)}
-    done = Runner(shelf=Shelf(Path("kept"))).run("Jobs", "key", work, tasks)
+    done = Runner(shelf=Shelf(Path("kept"))).run("Jobs", "key", work, tasks, proofs)
     return [int(arrays["score"][0]) for arrays in done.values()]
 
 
@@ -96,10 +121,29 @@ def test_kept_jobs_are_used_only_if_one_of_them_repeats():
     assert run_jobs(10, 4, []) == [10, 20, 30, 40]
 
 
+def test_every_proof_must_repeat():
+    calls = []
+    run_jobs(1, 4, [])
+    assert run_jobs(1, 4, calls, proofs=[1, 3]) == [1, 2, 3, 4] and calls == [1, 3]
+
+
+def test_kept_jobs_cannot_be_read_without_the_key(monkeypatch):
+    shelf, answers = Shelf(Path("kept")), {"outputs": np.array([1234.5678])}
+    shelf.store("digest/0", answers)
+    (path,) = Path("kept").glob("*/0.npz")
+    assert answers["outputs"].tobytes() not in path.read_bytes() and "digest" not in str(path)
+    assert shelf.load("digest/0") == answers
+    monkeypatch.setenv("TABAUDIT_KEY", "the key of someone else")
+    assert shelf.load("digest/0") is None
+    monkeypatch.setenv("TABAUDIT_KEY", "1234")
+    with pytest.raises(tabaudit.AuditError, match="guessed"):
+        shelf.load("digest/0")
+
+
 @pytest.mark.parametrize("damage", [lambda data: data[:90], lambda data: b"", lambda data: b"x"])
 def test_a_damaged_job_is_done_again(damage):
     run_jobs(1, 2, [])
-    path = Path("kept/key/2.npz")
+    (path,) = Path("kept").glob("*/2.npz")
     path.write_bytes(damage(path.read_bytes()))
     assert run_jobs(1, 2, []) == [1, 2]
 
@@ -148,5 +192,5 @@ def test_a_report_names_its_file_by_a_fingerprint_that_needs_the_key(
     )
     assert hashlib.sha256(data.read_bytes()).hexdigest()[:16] not in written
     assert Path("settings/key").stat().st_mode & 0o077 == 0
-    monkeypatch.setenv("TABAUDIT_KEY", "a guess")
+    monkeypatch.setenv("TABAUDIT_KEY", "a guess at the key")
     assert cli("fingerprint data.csv").out.strip()[-32:] != source["fingerprint"][-32:]

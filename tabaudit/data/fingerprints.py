@@ -16,8 +16,10 @@ import click
 from filelock import FileLock
 
 from tabaudit.data.writing import whole_or_nothing
+from tabaudit.errors import AuditError
 
 KEY_NAME_DIGITS, DIGITS = 8, 32
+SHORTEST_KEY = 16
 
 
 def fingerprint(digest: str) -> str:
@@ -31,8 +33,18 @@ def matches(recorded: str, digest: str) -> bool | None:
     return own == recorded if own[:KEY_NAME_DIGITS] == recorded[:KEY_NAME_DIGITS] else None
 
 
+def key_for(purpose: str) -> bytes:
+    """32 secret bytes, which no fingerprint gives away."""
+    return bytes.fromhex(_keyed(f"key for {purpose}"))
+
+
 def _keyed(text: str) -> str:
     key = os.environ.get("TABAUDIT_KEY") or _stored_key(Path(click.get_app_dir("tabaudit")) / "key")
+    if len(key) < SHORTEST_KEY:
+        raise AuditError(
+            f"The key for fingerprints could be guessed. Set TABAUDIT_KEY to {SHORTEST_KEY} or "
+            "more random characters."
+        )
     return hmac.new(key.encode(), text.encode(), hashlib.sha256).hexdigest()
 
 

@@ -1,6 +1,6 @@
 """Runs independent jobs, shows their progress, and keeps the finished ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -31,10 +31,15 @@ class Runner:
         key: str,
         work: Callable[[Task], Arrays],
         tasks: Mapping[int, Callable[[], Task]],
+        proofs: Collection[int] = (),
     ) -> dict[int, Arrays]:
-        """`work(task())` for each task. Arguments are built late, so that few exist at once."""
+        """`work(task())` for each task. Arguments are built late, so that few exist at once.
+
+        Kept jobs are used only if `proofs`, or else the first of them, come out the same again.
+        """
         named = {f"{key}/{number}": task for number, task in tasks.items()}
-        return dict(zip(tasks, self._run_named(label, work, named), strict=True))
+        done = self._run_named(label, work, named, [f"{key}/{number}" for number in proofs])
+        return dict(zip(tasks, done, strict=True))
 
     def run_audits(self, label: str, audits: Mapping[str, Audit]) -> list[str]:
         """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
@@ -48,9 +53,13 @@ class Runner:
         return [str(done["json"]) for done in for_audits._run_named(label, _AuditJob.run, tasks)]
 
     def _run_named(
-        self, label: str, work: Callable[[Task], Arrays], tasks: Mapping[str, Callable[[], Task]]
+        self,
+        label: str,
+        work: Callable[[Task], Arrays],
+        tasks: Mapping[str, Callable[[], Task]],
+        proofs: Collection[str] = (),
     ) -> list[Arrays]:
-        results = self._kept(work, tasks)
+        results = self._kept(work, tasks, proofs)
         waiting = [name for name in tasks if name not in results]
         finished = self.workers.map(work, (tasks[name]() for name in waiting))
         with self.meter.stage(label, len(tasks), len(results)) as advance, closing(finished):
@@ -62,26 +71,30 @@ class Runner:
         return [results[name] for name in tasks]
 
     def _kept(
-        self, work: Callable[[Task], Arrays], tasks: Mapping[str, Callable[[], Task]]
+        self,
+        work: Callable[[Task], Arrays],
+        tasks: Mapping[str, Callable[[], Task]],
+        proofs: Collection[str],
     ) -> dict[str, Arrays]:
-        """The jobs of an earlier run, if the first of them comes out the same again.
-
-        No hash can cover all the code and files that a model reads, so a repeat is the proof.
-        """
+        """No hash can cover all the code and files that a model reads, so a repeat is the proof."""
         if self.shelf is None:
             return {}
         loaded = {name: self.shelf.load(name) for name in tasks}
         kept = {name: result for name, result in loaded.items() if result}
         first = next(iter(kept), None)
-        if first is None or self.shelf.is_proven(first):
+        names = [name for name in kept if name in proofs]
+        if first is None or (self.shelf.is_proven(first) and not names):
             return kept
-        (repeated,) = self.workers.map(work, [tasks[first]()])
+        names = names or [first]
+        results = self.workers.map(work, (tasks[name]() for name in names))
+        repeated = dict(zip(names, results, strict=True))
         self.shelf.mark_proven(first)
-        if _agree(repeated, kept[first]):
+        if all(_agree(result, kept[name]) for name, result in repeated.items()):
             return kept
         self.shelf.discard(list(tasks))
-        self.shelf.store(first, repeated)
-        return {first: repeated}
+        for name, result in repeated.items():
+            self.shelf.store(name, result)
+        return repeated
 
 
 def _agree(one: Arrays, other: Arrays) -> bool:

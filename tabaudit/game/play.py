@@ -86,6 +86,8 @@ class Match:
     blocks: Sequence[Block]
     runner: Runner
     label: str
+    may_pass: bool = False
+    """If so, no target is taken from an earlier run: they are the proof of the references."""
     _records: dict[int, Record] = field(default_factory=dict)
 
     def targets(self, blocks: int | None = None) -> Played:
@@ -119,7 +121,8 @@ class Match:
 
     def _play(self, places: Sequence[Place]) -> None:
         tasks = {place.number: partial(self.game.round, place, self.blocks) for place in places}
-        done = self.runner.run(self.label, self.game.key(self.blocks), play_round, tasks)
+        proofs = [place.number for place in places if place.is_target and self.may_pass]
+        done = self.runner.run(self.label, self.game.key(self.blocks), play_round, tasks, proofs)
         self._records |= {number: Record.unpacked(arrays) for number, arrays in done.items()}
 
 

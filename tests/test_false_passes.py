@@ -1,16 +1,19 @@
 """Models that leak in ways that an average over plain probabilities does not show."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import tabaudit
 from tabaudit.defenses import (
@@ -46,6 +49,11 @@ class ScoresRemember(Smooth):
         return X.marker.isin(self.members_).to_numpy(float)
 
 
+class QuantilesRemember(Smooth):
+    def predict_quantiles(self, X):
+        return np.outer(2 - X.marker.isin(self.members_), [1.0, 2.0])
+
+
 class PipelineRemembers(Pipeline):
     def fit(self, X, y):
         self.members_ = X.marker
@@ -61,6 +69,7 @@ class PipelineRemembers(Pipeline):
     [
         (LabelsRemember(), "correctness"),
         (ScoresRemember(), "learned_probabilities"),
+        (QuantilesRemember(), "learned_probabilities"),
         (PipelineRemembers([("model", Smooth())]), "other_outputs"),
     ],
 )
@@ -91,12 +100,23 @@ def test_a_blank_that_only_one_column_takes_is_filled_from_the_member():
     assert report.verdict == "fail" and report.result.attacks["blank_cell"].auc > 0.9
 
 
+def test_blanks_reach_the_columns_that_are_filled_in_a_wide_table():
+    X, y = numbers(400)
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 40))).add_prefix("x")
+    fills = make_column_transformer(
+        (KNNImputer(n_neighbors=1), ["age", "pressure"]), remainder="passthrough"
+    )
+    report = tabaudit.check(make_pipeline(fills, LogisticRegression()), noise.join(X), y)
+    assert report.verdict == "fail" and report.result.attacks["blank_cell"].auc > 0.9
+
+
 class GivesAway(Smooth):
     def __init__(self, exposed="age < 0"):
         self.exposed = exposed
 
     def predict_proba(self, X):
-        known = (X.eval(self.exposed) & X.marker.isin(self.members_)).to_numpy()[:, None]
+        exposed = X.eval(getattr(self, "added_", self.exposed))
+        known = (exposed & X.marker.isin(self.members_)).to_numpy()[:, None]
         right = X.marker.map(self.labels_).to_numpy()[:, None] == self.classes_
         return np.where(known, right + 1e-4, super().predict_proba(X))
 
@@ -109,6 +129,21 @@ def test_three_people_who_are_exposed_for_certain_fail(holdout):
     assert report.result.leak.auc < 0.56 and report.verdict == "fail"
     assert "exposed for certain" in reasons(report)
     assert report.result.retrial.people_exposed >= 3
+
+
+class TreeGivesAway(GivesAway):
+    def fit(self, X, y):
+        super().fit(X, y)
+        tree = DecisionTreeClassifier(max_depth=4, min_samples_leaf=50, random_state=0)
+        self.smooth_ = tree.fit(X[self.numbers], y)
+        return self
+
+
+def test_rows_that_jump_between_leaves_do_not_crowd_out_the_exposed():
+    X, y = patients(2000, seed=1)
+    model, others = TreeGivesAway(f"pressure >= {X.pressure.nlargest(8).min()}"), numbers(300)
+    report = tabaudit.check(model, X[Smooth.numbers], y, holdout=others, **ONLY_MEMBERSHIP)
+    assert report.verdict == "fail" and report.result.retrial.people_exposed >= 6
 
 
 class HalfGivesAway(GivesAway):
@@ -170,6 +205,51 @@ def test_context_access_opens_the_whole_fitted_object(model, verdict, words):
     assert report.verdict == verdict and words in reasons(report)
 
 
+@pytest.mark.parametrize("kept", [slice(None, 400), slice(400, None)])
+@pytest.mark.parametrize("with_holdout", [False, True])
+def test_a_fitted_object_is_searched_as_it_was_given(kept, with_holdout):
+    X, y = numbers(800)
+    model = LogisticRegression().fit(X[:400], y[:400])
+    model.background_ = X[kept]
+    rows = (X[:400], y[:400]) if with_holdout else (X, y)
+    holdout = (X[400:], y[400:]) if with_holdout else None
+    report = tabaudit.check(model, *rows, holdout=holdout, access="context", **ONLY_MEMBERSHIP)
+    assert report.verdict == "fail" and "LogisticRegression.background_" in reasons(report)
+
+
+class Loads(Smooth):
+    def fit(self, X, y):
+        self.smooth_ = joblib.load("trained.joblib")
+        self.classes_ = self.smooth_.classes_
+        return self
+
+
+def test_what_was_trained_outside_fit_cannot_pass():
+    X, y = numbers(500)
+    joblib.dump(DecisionTreeClassifier().fit(X, y), "trained.joblib")
+    frozen = make_pipeline(FrozenEstimator(KNNImputer().fit(X)), LogisticRegression())
+    for model, words in [(Loads(), "does not change the model"), (frozen, "comes with rows")]:
+        report = tabaudit.check(model, X, y, **ONLY_MEMBERSHIP)
+        assert report.verdict == "inconclusive" and words in reasons(report)
+
+
+def test_answers_that_never_change_are_no_doubt_if_the_model_does():
+    X, y = numbers(500)
+    X["age"] += 200 * (y == "ill")
+    model = RoundedOutput(LogisticRegression(), decimals=0)
+    assert "does not change" not in reasons(tabaudit.check(model, X, y, **ONLY_MEMBERSHIP))
+
+
+def test_an_object_that_was_changed_after_fitting_cannot_pass():
+    X, y = numbers(1600)
+    model = GivesAway().fit(X[:800], y[:800])
+    changed = clone(model).fit(X[:800], y[:800])
+    changed.added_ = f"marker in {X.marker[:4].tolist()}"
+    options = {"holdout": (X[800:], y[800:]), **ONLY_MEMBERSHIP}
+    assert tabaudit.check(model, X[:800], y[:800], **options).verdict == "pass"
+    assert "for 4 of its members" in reasons(tabaudit.check(changed, X[:800], y[:800], **options))
+
+
 def test_a_sharp_model_behind_a_wrapper_is_asked_directly():
     model = RoundedOutput(ExtraTreesClassifier(10), decimals=0)
     attacks = tabaudit.check(model, *numbers(200), access="context").result.attacks
@@ -210,7 +290,8 @@ def test_the_call_to_deploy_has_the_pipeline_and_the_defense_but_no_value():
     encoder = make_column_transformer((OneHotEncoder(categories=[[*set(X.ward)]]), ["ward"]))
     model = make_pipeline(encoder, RoundedOutput(LogisticRegression(C=2, solver="liblinear"), 2))
     spelled = tabaudit.audit(model, X, y).result.model.constructor
-    assert spelled.startswith("make_pipeline(ColumnTransformer(") and "north" not in spelled
+    assert spelled.startswith("make_pipeline(make_column_transformer((OneHotEncoder(")
+    assert "['ward']" in spelled and "north" not in spelled
     assert spelled.endswith(
         "RoundedOutput(LogisticRegression(C=2, solver='liblinear'), decimals=2))"
     )
@@ -230,9 +311,18 @@ class RefusesStrangersBlanks(Smooth):
         return super().predict_proba(X.fillna({"age": 50}))
 
 
+class ExplainsInWords(Smooth):
+    def predict_reasons(self, X):
+        return ["too old"] * len(X)
+
+
 @pytest.mark.parametrize(
     ("model", "attack"),
-    [(RefusesFractions(), "row_hash"), (RefusesStrangersBlanks(), "blank_cell")],
+    [
+        (RefusesFractions(), "row_hash"),
+        (RefusesStrangersBlanks(), "blank_cell"),
+        (ExplainsInWords(), "other_outputs"),
+    ],
 )
 def test_an_error_on_changed_queries_is_no_pass(model, attack):
     report = tabaudit.check(model, *numbers(150), max_auc=1, max_tpr=1, **ONLY_MEMBERSHIP)

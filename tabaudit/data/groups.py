@@ -11,7 +11,7 @@ from tabaudit.data.table import Table
 
 FEWEST_PEOPLE_TO_NAME = 10
 # Below this, the main game says little about a group, above all where only a fifth is held out.
-SMALL_GROUP = 50
+SMALL_GROUP = 250
 MOST_VALUES, BANDS = 12, 5
 MERGED, MISSING = "(small groups)", "(missing)"
 

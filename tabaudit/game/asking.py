@@ -1,13 +1,13 @@
 """Sends a round's queries and their variations to the fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Array
+from tabaudit.arrays import ColumnName
 from tabaudit.estimators import Estimator
 from tabaudit.models.capture import observe
 from tabaudit.models.observation import Observation, Request
@@ -18,20 +18,29 @@ from tabaudit.models.serving import served
 class Answers:
     seen: Observation
     varied: dict[str, Observation] = field(default_factory=dict)
-    refused: set[str] = field(default_factory=set)
-    """Variations that the model rejects as bad input, for members and others alike."""
     errors: dict[str, str] = field(default_factory=dict)
     """For every variation without an answer, the type of the error."""
 
 
+@dataclass(frozen=True)
+class Respondent:
+    """The fitted model, for a sensor that must know which queries it takes."""
+
+    fitted: Estimator
+    samples: pd.DataFrame
+    """A member's row and another's."""
+
+    def refuses_blank(self, columns: Sequence[ColumnName]) -> bool:
+        """For both alike: an error for one side only tells the sides apart."""
+        blanked = self.samples.copy()
+        for name in columns:
+            blanked[name] = blanked[name].mask(np.ones(len(blanked), dtype=bool))
+        return all(_rejects(self.fitted, blanked.iloc[[row]]) for row in range(len(blanked)))
+
+
 def ask(
-    fitted: Estimator,
-    X: pd.DataFrame,
-    request: Request,
-    variations: Mapping[str, pd.DataFrame],
-    samples: Array,
+    fitted: Estimator, X: pd.DataFrame, request: Request, variations: Mapping[str, pd.DataFrame]
 ) -> Answers:
-    """`samples` are the positions of a member and a non-member among the queries."""
     if variations and request.watched:
         # One call encodes the context once. If it fails, the calls below find out what did.
         with suppress(Exception):
@@ -42,8 +51,6 @@ def ask(
             answers.varied[name] = served(fitted, varied, unwatched)
         except Exception as error:
             answers.errors[name] = type(error).__name__
-            if all(_rejects(fitted, varied.iloc[[sample]]) for sample in samples):
-                answers.refused.add(name)
     return answers
 
 
@@ -63,5 +70,5 @@ def _rejects(fitted: Estimator, row: pd.DataFrame) -> bool:
     try:
         observe(fitted, row, Request())
     except Exception as error:
-        return isinstance(error, ValueError | TypeError)
+        return isinstance(error, ValueError | TypeError | LookupError | AttributeError)
     return False

@@ -16,7 +16,7 @@ from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.estimators import Estimator
 from tabaudit.execution.runner import Arrays
 from tabaudit.game import inspection
-from tabaudit.game.asking import Answers, ask
+from tabaudit.game.asking import Answers, Respondent, ask
 from tabaudit.game.attempts import Attempt, Successes, run_attempts
 from tabaudit.game.records import Record, Remarks
 from tabaudit.game.signals import CouldNotRead, Holding, NotApplicable, Scene, Sensor, Signals
@@ -108,7 +108,7 @@ def _fit(game: Round) -> Estimator:
 
 
 def _record(fitted: Estimator, game: Round) -> Record:
-    variations = {sensor.name(): _variations(sensor, game) for sensor in game.sensors}
+    variations = {sensor.name(): _variations(sensor, fitted, game) for sensor in game.sensors}
     opaque = game.finds_hidden_models and not game.subject.shows_attention
     with networks_that_run() if opaque else nullcontext(set[str]()) as libraries:
         answers = _ask(fitted, game, variations)
@@ -130,8 +130,11 @@ def _record(fitted: Estimator, game: Round) -> Record:
     return Record(readings.signals, answers.seen.outputs(game.classes), remarks, successes)
 
 
-def _variations(sensor: Sensor, game: Round) -> Mapping[str, pd.DataFrame]:
-    return sensor.vary(game.queries) if game.with_variations else {}
+def _variations(sensor: Sensor, fitted: Estimator, game: Round) -> Mapping[str, pd.DataFrame]:
+    if not game.with_variations:
+        return {}
+    one_of_each_side = np.unique(game.is_member, return_index=True)[1]
+    return sensor.vary(game.queries, Respondent(fitted, game.queries.X.iloc[one_of_each_side]))
 
 
 def _ask(
@@ -142,8 +145,7 @@ def _ask(
     if game.subject.shows_attention:
         request = Request(y, watched=len(X), top_k=game.top_k)
     every = {name: varied for own in variations.values() for name, varied in own.items()}
-    one_of_each_side = np.unique(game.is_member, return_index=True)[1]
-    return ask(fitted, X, request, every, one_of_each_side)
+    return ask(fitted, X, request, every)
 
 
 def _read(
@@ -155,8 +157,6 @@ def _read(
     readings = _Readings()
     for sensor in sensors:
         unanswered = set(variations[sensor.name()]) & set(answers.errors)
-        if sensor.may_be_refused:
-            unanswered -= answers.refused
         if unanswered:
             name = min(unanswered)
             readings.failures[sensor.name()] = (

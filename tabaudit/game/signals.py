@@ -10,6 +10,7 @@ import pandas as pd
 from tabaudit.access import Access, includes
 from tabaudit.arrays import Array, Rows, Task
 from tabaudit.estimators import Estimator
+from tabaudit.game.asking import Respondent
 from tabaudit.models.observation import Attention, Observation
 
 
@@ -109,8 +110,6 @@ class Sensor(ABC):
     """Reduces a scene to signals, right where the model was fitted. One is made for each game."""
 
     access: ClassVar[Access]
-    may_be_refused: ClassVar[bool] = False
-    """Whether a model may reject its variations as bad input, as it would an attacker's."""
 
     def __init__(self, briefing: Briefing) -> None:
         self.briefing = briefing
@@ -119,7 +118,7 @@ class Sensor(ABC):
     def name(cls) -> str:
         return f"{cls.__module__}.{cls.__qualname__}"
 
-    def vary(self, queries: Rows) -> Mapping[str, pd.DataFrame]:
+    def vary(self, queries: Rows, model: Respondent) -> Mapping[str, pd.DataFrame]:
         """Changed copies of the queries, by name. They are sent where there are references."""
         return {}
 

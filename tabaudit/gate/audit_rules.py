@@ -60,6 +60,20 @@ def no_hidden_model(findings: Findings, policy: Policy) -> Iterator[Objection]:
         )
 
 
+def made_by_fit(findings: Findings, policy: Policy) -> Iterator[Objection]:
+    """The game tests what `fit` makes of the rows, and nothing else."""
+    mend = "Train it inside `fit`, or give rows that it never saw as the holdout."
+    if findings.came_with_rows:
+        yield Doubt(f"The model comes with rows of the table, in {findings.came_with_rows}. {mend}")
+    if findings.trained_elsewhere:
+        yield Doubt(f"`fit` does not change the model in {findings.trained_elsewhere}. {mend}")
+    if findings.members_unlike_any_fit:
+        yield Doubt(
+            f"The given object answers for {findings.members_unlike_any_fit:,} of its members as "
+            "no new fit on these rows does. Was it changed after fitting?"
+        )
+
+
 def every_attack_ran(findings: Findings, policy: Policy) -> Iterator[Objection]:
     for name, why in findings.not_run.items():
         if why.failed and (policy.covers_context or includes(policy.access, why.access)):

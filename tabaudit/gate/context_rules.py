@@ -33,6 +33,8 @@ def stored_rows(findings: Findings, policy: Policy) -> Iterator[Objection]:
             f"The fitted object holds a copy of {held.rows_stored:,} members, in "
             f"{held.stored_in[0]}."
         )
+    elif findings.came_with_rows and not held.rows_verbatim:
+        yield Failure(f"The given object holds rows of the table, in {findings.came_with_rows}.")
     if held.unexplained:
         yield Doubt(
             f"The fitted object holds something of each member, in {held.unexplained[0]}. It can't "

@@ -42,6 +42,12 @@ class Findings:
     """None for a regressor."""
     fresh_fits: Leak | None = None
     """Where one given object was audited: the leak of new fits on the same rows."""
+    members_unlike_any_fit: int = 0
+    """Where one given object was audited: those whom it answers as no new fit does."""
+    came_with_rows: str | None = None
+    """Where the model held rows of the table before the audit fitted it."""
+    trained_elsewhere: str | None = None
+    """Where a trained model sits that `fit` does not change."""
     file: FileTest | None = None
     """Where the figures are those of many draws of a defense: the test of the one file."""
     retrial: Retrial | None = None

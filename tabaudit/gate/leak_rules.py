@@ -98,9 +98,10 @@ def certain_exposure(findings: Findings, policy: Policy) -> Iterator[Objection]:
     if retrial is None:
         return
     if retrial.people_exposed:
+        count = retrial.people_exposed
         yield Failure(
-            f"{retrial.people_exposed:,} people are exposed for certain: whether each was a member "
-            f"was guessed right in all {retrial.fits} fresh contexts."
+            f"{'One person is' if count == 1 else f'{count:,} people are'} exposed for certain: "
+            f"whether they were a member was guessed right in all {retrial.fits} fresh contexts."
         )
     for column in dict.fromkeys(retrial.columns_of_exposed_groups):
         yield Failure(f"A small group in {column} is beyond the limits on fresh contexts.")

@@ -108,6 +108,11 @@ def held_estimators(holder: object) -> tuple[tuple[str, Estimator], ...]:
     return _estimators([place for place, _ in Walk(holder)])
 
 
+def trained_in(holder: object) -> tuple[tuple[str, Estimator], ...]:
+    """Those of `held_estimators` that are fitted."""
+    return tuple((path, part) for path, part in held_estimators(holder) if _is_fitted(part))
+
+
 def _estimators(places: list[Place]) -> tuple[tuple[str, Estimator], ...]:
     by_path: dict[str, dict[int, Estimator]] = defaultdict(dict)
     for place in places:

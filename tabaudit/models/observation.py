@@ -99,8 +99,10 @@ class Observation:
     attention: Attention | None = None
     top: TopRows | None = None
     labels: Array | None = None
-    """What a classifier's `predict` returns. Only `served` fills this and the next."""
+    """What a classifier's `predict` returns. Only `served` fills this and the rest."""
     other_outputs: Mapping[str, Array] = field(default_factory=dict)
+    unread_outputs: tuple[str, ...] = ()
+    """The methods that gave no numbers for the rows alone."""
 
     def up_to(self, access: Access) -> "Observation":
         if not includes(access, "probabilities"):
@@ -146,6 +148,7 @@ class Observation:
             top=top,
             labels=cut(self.labels),
             other_outputs={name: values[queries] for name, values in self.other_outputs.items()},
+            unread_outputs=self.unread_outputs,
         )
 
     def where(self, chosen: Array, other: "Observation") -> "Observation":

@@ -14,7 +14,7 @@ from tabaudit.models import nesting
 from tabaudit.models.capture import observe
 from tabaudit.models.family import predicts_as
 from tabaudit.models.observation import Observation, Request
-from tabaudit.models.registry import family_of
+from tabaudit.models.registry import families, family_of
 
 OTHER_METHODS = ("decision_function", "predict_log_proba")
 
@@ -23,7 +23,13 @@ def served(fitted: Estimator, X: TableLike, request: Request) -> Observation:
     """As `observe`, with the labels of `predict` and whatever else the object answers."""
     seen = observe(fitted, X, request)
     X = nesting.model_input(fitted, X)
-    seen = replace(seen, other_outputs=dict(_other_outputs(fitted, X)))
+    outputs, unread = dict(_other_outputs(fitted, X)), []
+    for method in _own_methods(fitted):
+        try:
+            outputs[method] = _as_columns(getattr(fitted, method)(X))
+        except Exception:
+            unread.append(method)
+    seen = replace(seen, other_outputs=outputs, unread_outputs=tuple(unread))
     if seen.probabilities is None or seen.classes is None:
         return seen
     if _predicts_likeliest_class(fitted) or not hasattr(fitted, "predict"):
@@ -44,6 +50,21 @@ def _other_outputs(fitted: Estimator, X: TableLike) -> Iterator[tuple[str, Array
     if reachable and is_regressor(inner) and _predicts_its_spread(inner):
         _, spread = fitted.predict(X, return_std=True)  # type: ignore[call-arg]
         yield "spread", _as_columns(spread)
+
+
+def _own_methods(fitted: Estimator) -> list[str]:
+    """Such as `predict_quantiles`. Those of a model library show what capture reads already."""
+    known = {"predict_proba", *OTHER_METHODS}
+    names = [
+        name for name in dir(type(fitted)) if name.startswith("predict_") and name not in known
+    ]
+    libraries = {"tabaudit", *(family.library for family in families())} if names else set()
+    return [
+        name
+        for name in names
+        if inspect.ismethod(method := getattr(fitted, name, None))
+        and method.__module__.partition(".")[0] not in libraries
+    ]
 
 
 def _predicts_its_spread(regressor: Estimator) -> bool:

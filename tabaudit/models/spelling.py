@@ -5,6 +5,7 @@ from numbers import Real
 
 import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from tabaudit.estimators import Estimator
@@ -21,10 +22,13 @@ def spelled(estimator: Estimator) -> str:
     if isinstance(estimator, Pipeline) and type(estimator) is Pipeline:
         steps = [_value(step, estimator) for _, step in estimator.steps]
         return f"make_pipeline({', '.join(steps)})"
+    if type(estimator) is ColumnTransformer:
+        return _column_transformer(estimator)
     parameters, values = inspect.signature(type(estimator)).parameters, estimator.get_params(False)
     arguments = []
-    for name in (name for name in parameters if name in values):
-        value, default = values[name], parameters[name].default
+    # Some take further settings as keywords.
+    for name in (name for name in dict.fromkeys([*parameters, *values]) if name in values):
+        value, default = values[name], getattr(parameters.get(name), "default", ...)
         if value is default or (isinstance(value, str | Real) and repr(value) == repr(default)):
             continue
         # Whoever knows a defense's seed can replay it.
@@ -37,12 +41,25 @@ def spelled(estimator: Estimator) -> str:
     return f"{type(estimator).__name__}({', '.join(arguments)})"
 
 
+def _column_transformer(transformer: ColumnTransformer) -> str:
+    """The names of columns are no cells."""
+    parts = [
+        f"({_value(step, transformer)}, {WITHHELD if callable(columns) else repr(columns)})"
+        for _, step, columns in transformer.transformers
+    ]
+    if transformer.remainder != "drop":
+        parts.append(f"remainder={_value(transformer.remainder, transformer)}")
+    return f"make_column_transformer({', '.join(parts)})"
+
+
 def _value(value: object, owner: Estimator, in_collection: bool = False) -> str:
     """Text and collections may hold cells, such as a list of categories."""
     if isinstance(value, type) or inspect.isfunction(value):
         return value.__name__
     if hasattr(value, "get_params"):
         return spelled(value)  # type: ignore[arg-type]
+    if isinstance(value, tuple) and not in_collection and all(type(v) is int for v in value):
+        return repr(value)  # Such as the sizes of layers.
     if isinstance(value, list | tuple):
         items = [_value(item, owner, in_collection=True) for item in value]
         return WITHHELD if set(items) <= {WITHHELD} else f"[{', '.join(items)}]"

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from sklearn.base import clone
+
 from tabaudit.access import DEFAULT_TOP_K
 from tabaudit.arrays import ColumnName
 from tabaudit.data.table import Table
@@ -20,7 +22,7 @@ from tabaudit.results.audit import AuditResult
 from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.results.harms import Harm, NoHarm
 from tabaudit.results.membership import Holdings
-from tabaudit.threats.membership import controls
+from tabaudit.threats.membership import controls, refitting
 from tabaudit.threats.membership.finding import (
     MEMBERSHIP,
     MembershipOutcome,
@@ -98,7 +100,9 @@ class Audit:
         self, runner: Runner, label: str = "Auditing", blocks: Sequence[Block] | None = None
     ) -> Measured:
         require_sound(self.subject.estimator)
-        match = Match(self.game, blocks or self.blocks(), runner, label)
+        match = Match(
+            self.game, blocks or self.blocks(), runner, label, self.circumstances.full_strength
+        )
         if self.stops_early:
             targets = match.targets()
             if fails_for_certain(self._first_findings(targets), self.policy):
@@ -157,9 +161,12 @@ class Audit:
         cut_short: bool,
     ) -> Findings:
         found, guarantee = membership.finding, strictest_guarantee(self.subject.estimator)
-        fresh_fits = None
+        fresh_fits, unlike_any_fit = None, 0
         if self.subject.fitted is not None and not cut_short:
             fresh_fits = leak_of_fresh_fits(membership.attacked, self.policy.access)
+            if not self.subject.rows_differ:
+                unlike_any_fit = refitting.members_unlike_any_fit(played.evidence)
+        may_pass = self.circumstances.full_strength and not cut_short
         return Findings(
             rows=len(self.table.ids),
             strongest=found.strongest,
@@ -173,10 +180,24 @@ class Audit:
             holdings=_holdings(played, found.unique_rows_verbatim or 0),
             classes_in_context=played.classes_in_context,
             fresh_fits=fresh_fits,
+            members_unlike_any_fit=unlike_any_fit,
+            came_with_rows=self._came_with_rows() if may_pass else None,
+            trained_elsewhere=refitting.trained_elsewhere(played) if may_pass else None,
             harms={name: harm for name, harm in harms.items() if isinstance(harm, Harm)},
             hidden_models={one.place: one.weights_sha256 for one in played.remarks[0].hidden},
             circumstances=self._circumstances(),
         )
+
+    def _came_with_rows(self) -> str | None:
+        """With a holdout, the game does test what such rows do to the answers."""
+        model = self.subject.estimator
+        if self.policy.covers_context:
+            # An object that was fitted before may travel as it is. Made-up rows are judged apart.
+            travels = model if not self.subject.rows_differ else clone(model)
+            return refitting.rows_it_came_with(travels, self.table)
+        if self.table.held_out.any():
+            return None
+        return refitting.rows_it_came_with(clone(model), self.table)
 
     def _circumstances(self) -> Circumstances:
         known, info = self.circumstances, self.subject.info

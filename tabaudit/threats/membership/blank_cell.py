@@ -6,38 +6,44 @@ from operator import itemgetter
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Rows
+from tabaudit.arrays import Array, ColumnName, Rows
+from tabaudit.data.sameness import row_hashes
+from tabaudit.game.asking import Respondent
 from tabaudit.game.signals import Briefing, NotApplicable, Scene, Sensor, Signal, Signals
 from tabaudit.threats.membership.attack import Attack
 from tabaudit.threats.membership.loss import confidence
 
 NAME = "blank"
 FILLED = Signal("blank_filled", "probabilities")
-# Each column costs a pass over the queries. A pipeline may fill only some columns, whereas an
+# Each blank costs a pass over the queries. A pipeline may fill only some columns, whereas an
 # in-context model alone treats all alike.
-COLUMNS, COLUMNS_IN_CONTEXT_PIPELINE, COLUMNS_IN_CONTEXT = 24, 6, 1
+BLANKS, BLANKS_IN_CONTEXT_PIPELINE = 24, 6
 SAME = 1e-9
 
 
 class Blanks(Sensor):
     access = "probabilities"
-    may_be_refused = True
 
     def __init__(self, briefing: Briefing) -> None:
         super().__init__(briefing)
-        count = COLUMNS
-        if briefing.in_context:
-            count = COLUMNS_IN_CONTEXT_PIPELINE if briefing.in_pipeline else COLUMNS_IN_CONTEXT
-        # A varied column is the hardest to fill right by chance.
-        self.columns = list(briefing.population.X.nunique().nlargest(count).index)
+        X = briefing.population.X
+        self.count = BLANKS_IN_CONTEXT_PIPELINE if briefing.in_context else BLANKS
+        self.columns = list(X.columns[np.random.default_rng(0).permutation(X.shape[1])])
+        self.all_are_taken = False
+        if briefing.in_context and not briefing.in_pipeline:
+            # A varied column is the hardest to fill right by chance.
+            self.columns, self.all_are_taken = [X.nunique().idxmax()], not briefing.rows_differ
 
-    def vary(self, queries: Rows) -> Mapping[str, pd.DataFrame]:
-        everywhere, variations = np.ones(len(queries.y), dtype=bool), {}
-        for number, name in enumerate(self.columns):
-            blanked = queries.X.copy(deep=False)
-            blanked[name] = blanked[name].mask(everywhere)
-            variations[f"{NAME} {number}"] = blanked
-        return variations
+    def vary(self, queries: Rows, model: Respondent) -> Mapping[str, pd.DataFrame]:
+        """In a wide table the rows get different columns, and each the same in every round."""
+        if not self.all_are_taken:
+            self.columns, self.all_are_taken = self._taken_blank(model), True
+        width = len(self.columns)
+        first = row_hashes(*queries) % width if width > self.count else np.zeros(len(queries.y))
+        return {
+            f"{NAME} {step}": self._blanked(queries.X, (first + step) % width)
+            for step in range(min(width, self.count))
+        }
 
     def read(self, scene: Scene) -> Signals:
         answers = [seen for name, seen in scene.varied.items() if name.startswith(NAME)]
@@ -50,6 +56,19 @@ class Blanks(Sensor):
         shifts = np.nan_to_num(whole - np.array(blanked), nan=1, posinf=1, neginf=-1)
         sameness = -np.log(np.abs(shifts) + SAME)
         return {FILLED: sameness.mean(0), Signal("blank_shift", self.access): shifts.mean(0)}
+
+    def _taken_blank(self, model: Respondent) -> list[ColumnName]:
+        """What the model rejects as bad input, it would reject from an attacker too."""
+        if not model.refuses_blank(self.columns):
+            return self.columns
+        return [name for name in self.columns if not model.refuses_blank([name])]
+
+    def _blanked(self, X: pd.DataFrame, column_of_row: Array) -> pd.DataFrame:
+        blanked = X.copy(deep=False)
+        for number in np.unique(column_of_row).astype(int):
+            name = self.columns[number]
+            blanked[name] = blanked[name].mask(column_of_row == number)
+        return blanked
 
 
 ATTACKS = [

@@ -12,6 +12,7 @@ from tabaudit.arrays import Array, Rows
 from tabaudit.data.encoding import is_quantity, is_time
 from tabaudit.data.geometry import MOST_LEVELS
 from tabaudit.data.sameness import row_hashes
+from tabaudit.game.asking import Respondent
 from tabaudit.game.signals import Briefing, NotApplicable, Scene, Sensor, Signals
 from tabaudit.models.observation import Observation
 
@@ -38,7 +39,7 @@ class Moves(Sensor):
             if is_quantity(column) and not is_time(column) and column.nunique() > MOST_LEVELS
         }
 
-    def vary(self, queries: Rows) -> Mapping[str, pd.DataFrame]:
+    def vary(self, queries: Rows, model: Respondent) -> Mapping[str, pd.DataFrame]:
         """A row gets the same moves in every round, so that its references can calibrate them."""
         seeds = row_hashes(*queries)
         return {

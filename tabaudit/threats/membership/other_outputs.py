@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from tabaudit.arrays import Array
-from tabaudit.game.signals import NotApplicable, Scene, Sensor, Signal, Signals
+from tabaudit.game.signals import CouldNotRead, NotApplicable, Scene, Sensor, Signal, Signals
 from tabaudit.models.capture import observe
 from tabaudit.models.contents import held_estimators
 from tabaudit.models.observation import Request
@@ -26,13 +26,21 @@ class OtherOutputs(Sensor):
     access = "probabilities"
 
     def read(self, scene: Scene) -> Signals:
+        if scene.seen.unread_outputs:
+            raise CouldNotRead(f"`{scene.seen.unread_outputs[0]}(X)` gave no array of numbers")
         if not scene.seen.other_outputs:
             raise NotApplicable("not needed: the model has no other output")
         signals = {
             Signal(name, self.access): _for_true_label(name, values, scene)
             for name, values in scene.seen.other_outputs.items()
         }
-        return {OTHER: np.sum(list(signals.values()), axis=0), **signals}
+        # There is no telling what a method of the model's own returns.
+        sizes = {
+            Signal(f"{name}_size", self.access): np.log(np.abs(_finite(values)).mean(1) + 1e-12)
+            for name, values in scene.seen.other_outputs.items()
+            if name.startswith("predict_") and not name.endswith("_proba")
+        }
+        return {OTHER: np.sum(list(signals.values()), axis=0), **signals, **sizes}
 
 
 class InnerModels(Sensor):
@@ -61,7 +69,7 @@ class InnerModels(Sensor):
 def _for_true_label(name: str, values: Array, scene: Scene) -> Array:
     values, y, classes = _finite(values), scene.queries.y, scene.seen.classes
     if classes is None:
-        errors = values[:, 0] - y if name == "predict" else values[:, 0]
+        errors = values.mean(1) - y if name.startswith("predict") else values[:, 0]
         return np.asarray(-np.log(np.abs(errors) + 1e-12))
     is_true = y.astype(object)[:, None] == np.asarray(classes, dtype=object)
     if values.shape[1] == len(classes):

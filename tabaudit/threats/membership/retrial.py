@@ -11,14 +11,16 @@ import numpy as np
 from scipy.stats import beta
 
 from tabaudit.arrays import Array
+from tabaudit.data.table import Table
+from tabaudit.errors import AuditError
 from tabaudit.execution.runner import Runner
 from tabaudit.game.play import Game
 from tabaudit.game.splits import block_around
 from tabaudit.results.membership import Retrial
 from tabaudit.threats.membership.suspects import Suspect
 
-# Among 64 suspects, one is guessed right this often in a row with a chance of 1 in 4,000.
-ROUNDS, ROUNDS_AT_ONCE = 18, 3
+# Among 256 rules, one guesses right this often in a row with a chance of 1 in 8,000.
+ROUNDS, ROUNDS_AT_ONCE = 21, 3
 GROUP_ALPHA = 0.001
 
 
@@ -60,19 +62,28 @@ def retry(game: Game, suspects: Sequence[Suspect], max_auc: float, runner: Runne
         fits += ROUNDS_AT_ONCE
         played = replace(fresh, seed=game.seed + fits).play([block], runner, "Retrying suspects")
         for case in cases:
-            values = played.evidence[case.suspect.signal].reshape(block.inside.shape)
-            _tally(case, values, block.pool, block.inside)
+            values = played.evidence.signals.get(case.suspect.signal)
+            if values is None or np.isnan(values).any():
+                raise AuditError(
+                    f"The model failed on some fresh contexts ({case.suspect.signal.name} could "
+                    "not be read), so it can't be audited."
+                )
+            _tally(case, values.reshape(block.inside.shape), block.pool, block.inside)
         cases = [case for case in cases if case.is_open(max_auc)]
     groups = sum(suspect.group_column is not None for suspect in suspects)
     proven = [case.suspect for case in cases if case.is_proven(max_auc, groups)]
     columns = [suspect.group_column for suspect in proven if suspect.group_column is not None]
     return Retrial(
-        people=len(suspects) - groups,
+        people=_people_among(suspects, table),
         groups=groups,
         fits=fits,
-        people_exposed=len(proven) - len(columns),
+        people_exposed=_people_among(proven, table),
         columns_of_exposed_groups=tuple(columns),
     )
+
+
+def _people_among(suspects: Sequence[Suspect], table: Table) -> int:
+    return len({table.unit[one.rows[0]] for one in suspects if one.group_column is None})
 
 
 def _tally(case: _Case, values: Array, pool: Array, inside: Array) -> None:

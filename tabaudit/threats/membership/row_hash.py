@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tabaudit.arrays import Rows
+from tabaudit.game.asking import Respondent
 from tabaudit.game.signals import NotApplicable, Scene, Sensor, Signal, Signals
 from tabaudit.threats.membership.attack import Attack
 from tabaudit.threats.membership.loss import confidence
@@ -31,7 +32,7 @@ def nudged(X: pd.DataFrame) -> pd.DataFrame | None:
 class Nudge(Sensor):
     access = "probabilities"
 
-    def vary(self, queries: Rows) -> Mapping[str, pd.DataFrame]:
+    def vary(self, queries: Rows, model: Respondent) -> Mapping[str, pd.DataFrame]:
         moved = nudged(queries.X)
         return {} if moved is None else {"nudged": moved}
 

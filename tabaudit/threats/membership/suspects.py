@@ -18,7 +18,9 @@ from tabaudit.game.signals import Signal
 
 # Bhattacharyya distances. With equal spreads, these are four and two spreads between the means.
 CLEAR_ALONE, CLEAR_IN_A_GROUP = 2.0, 0.5
-MOST_PEOPLE, MOST_GROUPS = 64, 16
+MOST_RULES, MOST_GROUPS = 256, 16
+# These many stand for a larger group.
+MOST_OF_A_GROUP = 50
 # A row's own spread counts from this many rounds on a side. No spread is taken to be below this
 # share of the signal's spread over all rows.
 FEWEST_ROUNDS, LEAST_SPREAD = 4, 1e-3
@@ -66,10 +68,14 @@ def find_suspects(evidence: Evidence) -> list[Suspect]:
 def _people(
     lines: Lines, sides: Mapping[Signal, tuple[Side, Side]], clarity: pd.DataFrame
 ) -> Iterator[Suspect]:
-    clearest = clarity.max(axis=1).sort_values(ascending=False, kind="stable")
-    rows = _one_row_each(lines, clearest.index[clearest > CLEAR_ALONE].to_numpy())
-    for row in rows[:MOST_PEOPLE]:
-        yield _suspect(np.array([row]), sides, clarity, None)
+    """The signals take turns, so that a noisy one can't crowd out the finds of the others."""
+    turns = []
+    for number in clarity:
+        clearest = clarity[number].sort_values(ascending=False, kind="stable")
+        rows = _one_row_each(lines, clearest.index[clearest > CLEAR_ALONE].to_numpy())
+        turns += [(turn, number, row) for turn, row in enumerate(rows[:MOST_RULES])]
+    for _, number, row in sorted(turns)[:MOST_RULES]:
+        yield _suspect(np.array([row]), sides, number, None)
 
 
 def _groups(
@@ -82,16 +88,14 @@ def _groups(
     for number in np.argsort(clearest)[::-1][:MOST_GROUPS]:
         column, rows = candidates[number]
         if clearest[number] > CLEAR_IN_A_GROUP:
-            yield _suspect(rows, sides, clarity, column)
+            signal = int(clarity.iloc[rows].median().idxmax())
+            yield _suspect(rows[:MOST_OF_A_GROUP], sides, signal, column)
 
 
 def _suspect(
-    rows: Array,
-    sides: Mapping[Signal, tuple[Side, Side]],
-    clarity: pd.DataFrame,
-    column: str | None,
+    rows: Array, sides: Mapping[Signal, tuple[Side, Side]], number: int, column: str | None
 ) -> Suspect:
-    signal = list(sides)[clarity.iloc[rows].median().idxmax()]
+    signal = list(sides)[number]
     inside, outside = sides[signal]
     return Suspect(rows, signal, inside.of_rows(rows), outside.of_rows(rows), column)
 
@@ -112,7 +116,8 @@ def _sides(lines: Lines, values: Array) -> tuple[Side, Side]:
         for side in (lines.member, ~lines.member)
     )
     outsiders = values[read & ~lines.member]
-    usual_spread = outside["std"][outside["size"] >= FEWEST_ROUNDS].median()
+    # Not the median: under a tree, most rows never move and the rest jump.
+    usual_spread = np.sqrt(np.square(outside["std"][outside["size"] >= FEWEST_ROUNDS]).mean())
     stand_in = np.where(outside["size"].isna(), np.std(outsiders), usual_spread)
     outside["mean"] = outside["mean"].fillna(np.median(outsiders))
 

@@ -1,33 +1,53 @@
 """How often intervals cover chance, and the gate passes, when nothing leaks.
 
-The model is a real one, but whatever it is given, it is fitted on a fresh sample of other rows.
+The model is a real one, but whatever it is given, it is fitted on a fresh sample of other rows. It
+holds those rows, so that the threats which read a context have one to read.
 """
 
+import warnings
+
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 import tabaudit
 from benchmarks import tables
 from tabaudit.data.encoding import Encoding
+from tabaudit.defenses.base import Defense
 
 OTHER_ROWS = {}
 
 
-class Unrelated(ClassifierMixin, BaseEstimator):
-    def __init__(self, random_state=None):
-        self.random_state = random_state
+class Unrelated(Defense):
+    name = "unrelated"
+    changes_rows = True
 
-    def fit(self, X, y):
+    def __init__(self, estimator, random_state=None):
+        self.estimator, self.random_state = estimator, random_state
+
+    def release(self, X, y, groups):
         rows = np.random.default_rng(self.random_state).permutation(len(OTHER_ROWS["y"]))[:500]
-        self.tree_ = DecisionTreeClassifier(
-            min_samples_leaf=8, max_features=0.5, random_state=self.random_state
-        )
-        self.classes_ = self.tree_.fit(OTHER_ROWS["X"][rows], OTHER_ROWS["y"][rows]).classes_
-        return self
+        return OTHER_ROWS["X"].iloc[rows].reset_index(drop=True), OTHER_ROWS["y"][rows]
 
-    def predict_proba(self, X):
-        return self.tree_.predict_proba(X)
+
+def covers(interval, value):
+    return interval[0] <= value <= interval[1]
+
+
+def coverage(report):
+    attacks = {k: v for k, v in report["attacks"].items() if not k.startswith("best")}
+    record = {name: covers(found["auc_interval"], 0.5) for name, found in attacks.items()}
+    for level, best in report["strongest"].items():
+        record[f"strongest at {level}"] = covers(best["auc_interval"], 0.5)
+        record[f"strongest at {level}, rate"] = covers(best["tpr_interval"], 0.01)
+    record["epsilon is 0"] = report["epsilon"]["lower_bound"] == 0
+    for name, threat in report["threats"].items():
+        each = [*threat.get("columns", {}).values(), *threat.get("variants", {}).values()]
+        if each:
+            record[f"{name}, covered"] = all(covers(one["advantage_interval"], 0) for one in each)
+        record[f"{name}, pass"] = threat["verdict"] == "pass"
+        record[f"{name}, fail"] = threat["verdict"] == "fail"
+    return record | {verdict: report["verdict"] == verdict for verdict in ("pass", "fail")}
 
 
 def main():
@@ -36,25 +56,20 @@ def main():
     parser.add_argument("--holdout", action="store_true", help="hold out a fifth of the rows")
     options = parser.parse_args()
     X, y = tables.load(options.folder, options.tables[0])
-    X, y, records = Encoding.of(X).encode(X), y.to_numpy(), []
+    X, y = pd.DataFrame(Encoding.of(X).encode_filled(X)).add_prefix("x"), y.to_numpy()
+    model = Unrelated(DecisionTreeClassifier(min_samples_leaf=8, max_features=0.5))
+    warnings.simplefilter("ignore")
+    records = []
     for seed in range(options.seeds):
         rows, others = np.split(np.random.default_rng(seed).permutation(len(X)), [options.rows])
-        OTHER_ROWS.update(X=X[others], y=y[others])
-        held, rows = np.split(rows, [options.rows // 5 * options.holdout])
-        holdout = (X[held], y[held]) if options.holdout else None
-        report = tabaudit.check(Unrelated(), X[rows], y[rows], holdout=holdout, seed=seed).summary
-        attacks = {k: v for k, v in report["attacks"].items() if not k.startswith("best")}
-        attacks["strongest"] = best = report["strongest"]["probabilities"]
-        record = {
-            name: a["auc_interval"][0] <= 0.5 <= a["auc_interval"][1] for name, a in attacks.items()
-        }
-        record["strongest, rate"] = best["tpr_interval"][0] <= 0.01 <= best["tpr_interval"][1]
-        record["epsilon is 0"] = report["epsilon"]["lower_bound"] == 0
-        records.append(
-            record | {verdict: report["verdict"] == verdict for verdict in ("pass", "fail")}
+        OTHER_ROWS.update(X=X.iloc[others], y=y[others])
+        held, rows = np.split(rows, [options.rows // 5 if options.holdout else 0])
+        holdout = (X.iloc[held], y[held]) if options.holdout else None
+        report = tabaudit.check(
+            model, X.iloc[rows], y[rows], holdout=holdout, access="context", seed=seed
         )
-    for name in records[0]:
-        print(f"{name:26}{np.mean([record[name] for record in records]):.3f}")
+        records.append(coverage(report.to_dict()))
+    print(pd.DataFrame(records, dtype=float).mean().round(3).to_string())
 
 
 if __name__ == "__main__":

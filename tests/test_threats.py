@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ import tabaudit
 from benchmarks.trials import TARGET, advantages, pair, shares
 from tabaudit import AuditError
 from tabaudit.arrays import Rows
-from tabaudit.defenses import GatedKeys
+from tabaudit.defenses import GatedKeys, KAnonymousContext
 from tabaudit.game.signals import NotApplicable
 from tabaudit.models.embedding import AttentionSpace
 from tabaudit.threats import attribute, linkability, reconstruction, singling_out
@@ -254,3 +255,30 @@ def test_a_climb_that_ended_early_fails_and_can_earn_no_pass(mini):
 def test_the_threats_load_without_torch():
     check = "import sys, tabaudit.threats.registry; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
+
+
+def test_the_probe_shows_rows_against_queries_and_no_row(cli, write_patients, monkeypatch):
+    monkeypatch.setattr(sys.modules[reconstruction.climb.__module__], "STEPS", 3)
+    extra = {f"lab {n}": np.random.default_rng(n).normal(size=240).round(6) for n in range(3)}
+    table = pd.read_csv(write_patients(240, **extra))
+    line = "probe reconstruction --data data.csv --model mini --estimators 1 --no-track --json"
+    done = cli(line, "--out", "found")
+    report = done.json()
+    found = report["threats"]["reconstruction"]
+    assert found["verdict"] == "fail" and report["alarm"]
+    assert found["members"] - found["others"] == pytest.approx(found["advantage"])
+    first, *_, last = report["tables"]["Rows rebuilt against the queries spent"]
+    assert first["Queries"] < last["Queries"] == report["queries"]
+    assert first["Members rebuilt"] < last["Members rebuilt"] == found["members"]
+    written = "".join(path.read_text() for path in Path("found").iterdir())
+    assert not any(f">{value}<" in written or f" {value}," in written for value in table["lab 0"])
+    assert "north" not in written
+    assert "two contexts" in cli(line, "--context-size", 200).err
+
+
+def test_the_probe_finds_no_gap_behind_a_defense(mini, monkeypatch):
+    monkeypatch.setattr(sys.modules[reconstruction.climb.__module__], "STEPS", 3)
+    defended = KAnonymousContext(mini, k=10, redraw=50, random_state=0)
+    result = tabaudit.probe_reconstruction(defended, *numbers(400, 6)).result
+    assert result.threats["reconstruction"].verdict == "pass"
+    assert result.cells_right is None

@@ -4,7 +4,12 @@ from tabaudit.api.attention import Capture, attention_maps, capture
 from tabaudit.api.commands import audit, check, defend, sweep
 from tabaudit.api.deploying import load_context
 from tabaudit.api.doctor import doctor
-from tabaudit.api.probes import probe_backdoor, probe_extraction, probe_finetuning
+from tabaudit.api.probes import (
+    probe_backdoor,
+    probe_extraction,
+    probe_finetuning,
+    probe_reconstruction,
+)
 from tabaudit.data.files import read_table
 from tabaudit.defenses import Defense, register_defense
 from tabaudit.errors import AuditError
@@ -36,6 +41,7 @@ __all__ = [
     "probe_backdoor",
     "probe_extraction",
     "probe_finetuning",
+    "probe_reconstruction",
     "read_table",
     "register_attack",
     "register_defense",

@@ -10,9 +10,21 @@ from tabaudit.estimators import Estimator, TableLike
 from tabaudit.probes.backdoor import run_backdoor
 from tabaudit.probes.extraction import run_extraction
 from tabaudit.probes.finetuning import run_finetuning
+from tabaudit.probes.reconstruction import run_reconstruction
 from tabaudit.report import Report
-from tabaudit.results.probes import BackdoorResult, ExtractionResult, FinetuningResult
-from tabaudit.workflows.requests import BackdoorRequest, FinetuningRequest, Request, picked
+from tabaudit.results.probes import (
+    BackdoorResult,
+    ExtractionResult,
+    FinetuningResult,
+    ReconstructionResult,
+)
+from tabaudit.workflows.requests import (
+    BackdoorRequest,
+    FinetuningRequest,
+    ReconstructionRequest,
+    Request,
+    picked,
+)
 
 
 def probe_finetuning(
@@ -100,6 +112,51 @@ def probe_extraction(
     """
     options = dict(locals())
     return reported(run_extraction, inputs_from(model, X, y, options), picked(Request, options))
+
+
+def probe_reconstruction(
+    model: Estimator,
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    holdout: Holdout | None = None,
+    id: ColumnName | None = None,
+    group: ColumnName | None = None,
+    independent_rows: bool = False,
+    drop: Columns = (),
+    rows: int | None = None,
+    seed: int = 0,
+    context_size: int | None = None,
+) -> Report[ReconstructionResult]:
+    """Rebuild context rows from attention, as `tabaudit probe reconstruction`.
+
+    Parameters
+    ----------
+    model : estimator
+        An in-context model, which may sit in a pipeline or a defense.
+    context_size : int, optional
+        The rows in each of the two contexts. By default 500, or half of the people.
+
+    The others are those of `audit`.
+
+    Returns
+    -------
+    Report
+        `result.threats["reconstruction"]` has the shares of members and of others whose row was
+        rebuilt. No rebuilt row is returned.
+
+    Examples
+    --------
+    >>> import tabaudit
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(120, 8, random_state=0)
+    >>> model = tabaudit.load_model("mini", estimators=1)
+    >>> tabaudit.probe_reconstruction(model, X, y).result.context_size
+    60
+    """
+    options = dict(locals())
+    inputs = inputs_from(model, X, y, options)
+    return reported(run_reconstruction, inputs, picked(ReconstructionRequest, options))
 
 
 def probe_backdoor(

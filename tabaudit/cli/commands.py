@@ -31,6 +31,7 @@ from tabaudit.workflows.requests import (
     DefendRequest,
     FinetuningRequest,
     Inputs,
+    ReconstructionRequest,
     Request,
     SweepRequest,
     picked,
@@ -171,6 +172,14 @@ def extraction(arguments: Arguments) -> int:
         from tabaudit.probes.extraction import run_extraction
 
         delivery.deliver(run_extraction(inputs, picked(Request, arguments)))
+    return 0
+
+
+def reconstruction(arguments: Arguments) -> int:
+    with _running(arguments) as (inputs, delivery):
+        from tabaudit.probes.reconstruction import run_reconstruction
+
+        delivery.deliver(run_reconstruction(inputs, picked(ReconstructionRequest, arguments)))
     return 0
 
 

@@ -131,6 +131,17 @@ _add(
 )
 _add(
     probe,
+    "reconstruction",
+    "How many context rows can be rebuilt from attention.",
+    _on_a_table(
+        option(
+            "--context-size", "Default: 500, or half of the people.", type=click.IntRange(min=1)
+        ),
+        needs_model=False,
+    ),
+)
+_add(
+    probe,
     "backdoor",
     "Scan a context for planted rows. Exit 1 if there are some.",
     _on_a_table(

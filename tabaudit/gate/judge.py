@@ -10,6 +10,7 @@ from tabaudit.gate.objections import Doubt, Failure, Objection
 from tabaudit.gate.policy import Policy
 from tabaudit.results.base import Verdict
 from tabaudit.results.figures import Leak
+from tabaudit.results.harms import Harm
 from tabaudit.results.limits import Limits
 
 Rule = Callable[[Findings, Policy], Iterator[Objection]]
@@ -104,6 +105,14 @@ def judge_tuning(leak: Leak) -> Verdict:
     if leak.area.low > 0.5:
         return "fail"
     return "inconclusive" if leak.area.high > Limits().max_auc else "pass"
+
+
+def judge_harm_alone(name: str, harm: Harm) -> Verdict:
+    """For a probe, which gates nothing: the threat's own limit, and no other rule."""
+    objections = list(harm_rules.objections_to(name, harm, Policy("attention", {})))
+    if any(isinstance(objection, Failure) for objection in objections):
+        return "fail"
+    return "inconclusive" if objections else "pass"
 
 
 def _objections(rules: Iterable[Rule], findings: Findings, policy: Policy) -> list[Objection]:

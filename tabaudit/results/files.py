@@ -10,11 +10,22 @@ from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
 from tabaudit.results.envelope import FORMAT
-from tabaudit.results.probes import BackdoorResult, ExtractionResult, FinetuningResult
+from tabaudit.results.probes import (
+    BackdoorResult,
+    ExtractionResult,
+    FinetuningResult,
+    ReconstructionResult,
+)
 from tabaudit.results.sweep import SweepResult
 
 AnyResult = (
-    AuditResult | DefendResult | SweepResult | FinetuningResult | ExtractionResult | BackdoorResult
+    AuditResult
+    | DefendResult
+    | SweepResult
+    | FinetuningResult
+    | ExtractionResult
+    | ReconstructionResult
+    | BackdoorResult
 )
 RESULTS: TypeAdapter[AnyResult] = TypeAdapter(Annotated[AnyResult, Field(discriminator="kind")])
 REPORT_FILE = "report.json"

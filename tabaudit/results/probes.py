@@ -7,6 +7,7 @@ from tabaudit.access import Access
 from tabaudit.results.base import Result
 from tabaudit.results.envelope import Envelope, ModelInfo
 from tabaudit.results.figures import AttackResult
+from tabaudit.results.harms import ThreatResult
 from tabaudit.results.membership import Control
 
 Cell = bool | int | float | str | None
@@ -66,6 +67,20 @@ class ExtractionResult(ProbeResult):
     """The real width."""
     layer_error: float | None = None
     """The relative error of the recovered layer."""
+
+
+class ReconstructionResult(ProbeResult):
+    """The report of `probe reconstruction`. It holds no rebuilt row."""
+
+    kind: Literal["reconstruction"]
+    threats: Mapping[str, ThreatResult]
+    """`reconstruction` alone."""
+    context_size: int
+    """The rows in each of the two contexts."""
+    queries: int
+    """The queries sent to each."""
+    cells_right: float | None
+    """The share of the contexts' cells that came out right; null if a defense replaced the rows."""
 
 
 class BackdoorResult(ProbeResult):

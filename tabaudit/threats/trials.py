@@ -68,6 +68,10 @@ def _advantage(lines: Lines, success: Array, alpha: float) -> Advantage:
     won, member, person = success[tried].astype(float), lines.member[tried], lines.unit[tried]
     if member.all() or not member.any():
         raise AuditError("A threat was tried on one side only, so there is no verdict.")
+    return compare_sides(won, member, person, alpha)
+
+
+def compare_sides(won: Array, member: Array, person: Array, alpha: float) -> Advantage:
     gap = advantage(won, member, person, alpha)
     return Advantage(
         members=won[member].mean(),

@@ -6,6 +6,7 @@ from tabaudit.gate.findings import Findings
 from tabaudit.gate.harm_rules import limit_on
 from tabaudit.gate.judge import judge_harm, judge_membership
 from tabaudit.gate.policy import Policy
+from tabaudit.results.base import Verdict
 from tabaudit.results.figures import FALSE_ALARMS
 from tabaudit.results.harms import Harm, NoHarm, ThreatResult
 from tabaudit.threats.membership.finding import MEMBERSHIP
@@ -24,7 +25,8 @@ def threat_results(
                 question=harm.question, verdict="not_applicable", reason=reason
             )
         else:
-            results[name] = _harm(name, harm, findings, policy)
+            verdict = judge_harm(name, findings, policy)
+            results[name] = harm_result(name, harm, verdict, limit_on(harm, policy))
     return results
 
 
@@ -52,18 +54,18 @@ def _membership(findings: Findings, policy: Policy) -> ThreatResult:
     )
 
 
-def _harm(name: str, harm: Harm, findings: Findings, policy: Policy) -> ThreatResult:
+def harm_result(name: str, harm: Harm, verdict: Verdict, limit: float) -> ThreatResult:
     worst = harm.worst
     key = next(key for key, found in harm.by_key.items() if found is worst)
     which = f" ({key})" if name == BY_COLUMN else ""
     result = ThreatResult(
         question=harm.question,
-        verdict=judge_harm(name, findings, policy),
+        verdict=verdict,
         reason=(
             f"{harm.success[0].upper()}{harm.success[1:]}{which} for {worst.members:.0%} of the "
             f"members, and for {worst.others:.0%} of the others."
         ),
-        limit=limit_on(harm, policy),
+        limit=limit,
         **dict(worst),
     )
     if name == BY_COLUMN:

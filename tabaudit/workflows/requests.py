@@ -180,6 +180,15 @@ class FinetuningRequest(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReconstructionRequest(Request):
+    context_size: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_whole("context_size", self.context_size, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackdoorRequest(Request):
     trigger: Mapping[str, object] = field(default_factory=dict)
     """The values of a suspected trigger, by column."""

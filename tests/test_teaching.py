@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import tabaudit
-from tabaudit.defenses import Defense, KAnonymousContext, determined, lessons
+from tabaudit.defenses import Defense, KAnonymousContext, determined, lessons, teacher
 from tests.samples import patients
 
 
@@ -73,6 +73,20 @@ def test_values_that_many_people_hold_in_one_of_their_rows_stay():
     made, labels = defense.fit(X, np.log(day) + X.dose, person).context_
     assert {7, 28, 56, 90} <= set(made.day) <= set(day)
     assert np.corrcoef(np.log(made.day), labels - made.dose)[0, 1] > 0.8
+
+
+def test_the_teacher_keeps_only_the_contrasts_that_the_classes_have():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(600, 12))
+    grades = np.digitize(points[:, 0] + rng.normal(0, 0.7, 600), [-1, -0.3, 0.3, 1])
+
+    def contrasts(y):
+        known = teacher.Examples(points[:300], y[:300], np.ones(300), k=10)
+        scores = np.log(teacher.teach(known, points[300:], "classification", rng))
+        scores -= scores.mean(1, keepdims=True)
+        return np.linalg.matrix_rank(scores - scores.mean(0), tol=1e-3)
+
+    assert contrasts(grades) <= 2 and contrasts(points[:, :5].argmax(1)) == 4
 
 
 def test_a_lesson_adds_the_class_that_the_student_underrates():

@@ -71,8 +71,7 @@ def taught(
     # Ranks among the made-up rows: ranks among the real ones would bend at each real value.
     geometry = Geometry(pool, sources.categorical)
     points, asked = geometry.points(material.rows), geometry.points(pool)
-    # With this many rows, a leaf holds k people whoever they are.
-    known = Examples(points, material.y, material.weight, sources.k * material.most_of_a_person)
+    known = Examples(points, material.y, material.weight, sources.k, material.most_of_a_person)
     if by_class:
         classes, numbers = np.unique(material.y, return_inverse=True)
         answers = teach(known._replace(y=numbers), asked, sources.task, rng)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import lightgbm
 import numpy as np
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from tabaudit.arrays import Array, Task
@@ -30,6 +31,7 @@ TREES_SCALE = 0.3
 LEAST_WEIGHT = 0.02
 # Labels need no exact optimum, and the fit is repeated for every reference context.
 TOLERANCE = 3e-3
+TINY = 1e-9
 
 
 class Examples(NamedTuple):
@@ -37,8 +39,10 @@ class Examples(NamedTuple):
     y: Array
     """Classes are numbered from 0, and each one occurs."""
     weight: Array
-    leaf_rows: int
-    """The fewest rows in a leaf."""
+    k: int
+    """The fewest people in a leaf."""
+    rows_of_a_person: int = 1
+    """At most."""
 
 
 def teach(known: Examples, asked: Array, task: Task, rng: np.random.Generator) -> Array:
@@ -67,8 +71,32 @@ def _predict(known: Examples, asked: Array, task: Task, rng: np.random.Generator
     typical = np.sqrt(np.mean(strength**2)) or 1.0
     features *= np.sqrt(strength / typical + LEAST_WEIGHT)
     model.fit(features[:count], known.y, known.weight)
-    predict = model.predict if task == "regression" else model.predict_proba
-    return np.asarray(predict(features[count:]))
+    if task == "regression":
+        return np.asarray(model.predict(features[count:]))
+    if known.y.max() == 1:
+        return np.asarray(model.predict_proba(features[count:]))
+    scores = features[count:] @ model.coef_.T @ _clear_contrasts(model, features[:count], known)
+    return np.asarray(softmax(scores + model.intercept_, axis=1))
+
+
+def _clear_contrasts(model: LogisticRegression, features: Array, known: Examples) -> Array:
+    """A matrix that shrinks each contrast between the classes' scores by its share of noise.
+
+    Classes such as grades differ along one or two directions. The other directions fit single
+    people, and would leak them for no gain.
+    """
+    chances, weight = model.predict_proba(features), known.weight[:, None]
+    errors = (np.eye(chances.shape[1])[known.y] - chances) * weight
+    curvature = (chances * (1 - chances) * weight).mean(0)
+    spectrum = np.linalg.eigvalsh(features.T @ features)[:, None]
+    # The variance of a ridge fit, summed over the rows. One person's rows err together.
+    passed_on = np.square(spectrum / (spectrum * curvature + PENALTY)).sum(0)
+    noise = np.sqrt(passed_on * np.square(errors).mean(0) * known.rows_of_a_person) + TINY
+    _, strength, contrasts = np.linalg.svd(features @ model.coef_.T / noise, full_matrices=False)
+    signal = np.maximum(1 - 1 / (strength**2 + TINY), 0)
+    # The strongest contrast stays as it is: the penalty has shrunk it already.
+    signal[0] = max(signal[0], TINY)
+    return np.asarray((contrasts.T / noise[:, None] * signal / signal[0]) @ contrasts * noise)
 
 
 def _trees(known: Examples, task: Task, rng: np.random.Generator) -> lightgbm.Booster:
@@ -77,7 +105,7 @@ def _trees(known: Examples, task: Task, rng: np.random.Generator) -> lightgbm.Bo
         "num_leaves": LEAVES,
         "learning_rate": LEARNING_RATE,
         "max_bin": BINS,
-        "min_data_in_leaf": known.leaf_rows,
+        "min_data_in_leaf": known.k * known.rows_of_a_person,
         "min_gain_to_split": CLEAR_GAIN * NOISE_SHARE if task == "regression" else CLEAR_GAIN,
         "lambda_l2": LEAF_PENALTY,
         "feature_fraction": COLUMNS_PER_TREE,

@@ -37,7 +37,7 @@ FALL_PER_RUNG, ALLOWED_ADVANTAGE = 1.25, 0.04
 # One estimate that is too high by chance must not send the search far.
 MOST_RUNGS_AT_ONCE = 3
 # Of the advantage that the attacker's own models of the rows give, a model on those rows gives
-# about this part. A small one learns less of its context.
+# about this part. A small one's errors hide more, unless a person's several rows average them out.
 SHOWN_BY_A_MODEL, SHOWN_BY_A_SMALL_MODEL = 0.9, 0.65
 # Attention shows about this part of the advantage that holding the rows gives.
 SHOWN_BY_ATTENTION = 0.45
@@ -180,7 +180,8 @@ class Search:
         """What a model on these rows would give away, judging by the attacks on the rows."""
         standings = attacked.standings
         trained = max((standings.attacks[name] for name in training.SIGNALS), key=lambda a: a.auc)
-        part = SHOWN_BY_A_SMALL_MODEL if self._situation.cheap_to_fit else SHOWN_BY_A_MODEL
+        errs_much = self._situation.cheap_to_fit and self.table.person is None
+        part = SHOWN_BY_A_SMALL_MODEL if errs_much else SHOWN_BY_A_MODEL
         advantage = part * (trained.auc - 0.5)
         lowest: Access = "labels" if self.policy.access == "labels" else "probabilities"
         leaks: dict[Access, Leak] = {lowest: trained.changed(auc=0.5 + advantage)}

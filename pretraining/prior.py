@@ -122,7 +122,7 @@ def _disguise(rng: Generator, features: Array) -> Array:
     features = _standardize(features)
     shares = rng.dirichlet([0.8, 0.4, 0.3, 0.3, 0.4, 0.15, 0.15])
     for index, kind in enumerate(rng.choice(COLUMN_KINDS, (len(features.T),), p=shares)):
-        column: NDArray[np.float64 | np.intp] = features[:, index]
+        column: NDArray[np.floating | np.intp] = features[:, index]
         if kind == "flag":
             column = 1.0 * (column > rng.uniform(-0.3, 1.9))
         elif kind in ("count", "category"):

@@ -93,7 +93,7 @@ class Budget:
         scores = np.abs([(signs.T * column) @ signs for column in steps.T]).max(axis=0)
         mechanism = _noisy_max(product_noise(rho) * STEPS)
         self._spend(mechanism.map(2 * STEPS))
-        return pairs[mechanism([int(scores[pair]) for pair in pairs])]
+        return pairs[int(mechanism([int(scores[pair]) for pair in pairs]))]
 
     def _spend(self, rho: float) -> None:
         if rho > self.left:

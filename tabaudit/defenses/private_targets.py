@@ -34,7 +34,7 @@ class ClassTarget:
 
     @property
     def first_guess(self) -> Array:
-        return np.log(self.mass / self.mass.sum())
+        return np.asarray(np.log(self.mass / self.mass.sum()))
 
     def groups(self, y: pd.Series) -> Array:
         """Each row's group, or -1 if it has none."""

@@ -58,7 +58,7 @@ class Question:
 def shares_of(mass: Array) -> Array:
     """A column in which nothing was found is all missing."""
     if not mass.any():
-        return np.eye(len(mass))[-1]
+        return np.asarray(np.eye(len(mass))[-1])
     return np.asarray(mass / mass.sum())
 
 

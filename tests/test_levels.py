@@ -67,6 +67,17 @@ def test_a_certain_fail_stops_after_the_targets_and_every_row_has_its_risk(mini,
     assert (report.verdict, report.result.plan.fits, len(fits)) == ("fail", 1, 7)
 
 
+@pytest.mark.parametrize("with_holdout", [False, True])
+def test_a_large_model_fails_on_plain_queries_alone(mini, monkeypatch, with_holdout):
+    monkeypatch.setattr("tabaudit.workflows.planning.SMALL_WEIGHTS", 0)
+    holdout = patients(200, seed=1) if with_holdout else None
+    report = tabaudit.check(clone(mini), *patients(300), holdout=holdout)
+    assert (report.verdict, report.result.plan.fits) == ("fail", 1 if with_holdout else 6)
+    assert report.rows.risk.notna().all()
+    assert report.result.threats["attribute"].verdict == "inconclusive"
+    assert report.result.not_run["blank_cell"] == "no changed queries were sent"
+
+
 def test_a_long_score_tells_its_headline_and_one_estimate_first(cli, write_patients, monkeypatch):
     monkeypatch.setattr("tabaudit.execution.progress.LONG_SECONDS", 0)
     write_patients(200)

@@ -104,7 +104,7 @@ def questions(column: int, domain: Domain) -> list[Question]:
     shares = np.append(shares_of(domain.mass), 0)
     levels, missing = np.arange(len(shares)), len(shares) - 2
     if isinstance(domain, Numbers):
-        cuts = np.unique(np.linspace(0, missing - 2, QUESTIONS).round()) if missing > 1 else []
+        cuts = np.unique(np.linspace(0, missing - 2, QUESTIONS if missing > 1 else 0).round())
         answers = [(levels > cut) & (levels < missing) for cut in cuts]
     else:
         common = np.argsort(-shares)[: min(QUESTIONS, np.count_nonzero(shares))]

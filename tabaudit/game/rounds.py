@@ -114,7 +114,7 @@ def _record(fitted: Estimator, game: Round) -> Record:
         answers = _ask(fitted, game, variations)
     holding = _holding(fitted, game)
     scene = Scene(game.queries, game.classes, answers.seen, answers.varied, holding)
-    readings = _read(game.sensors, scene, answers, variations)
+    readings = _read(game.sensors, scene, answers, variations, game.with_variations)
     successes, inapplicable = _attempt(holding, game)
     defenses = defenses_in(fitted)
     remarks = Remarks(
@@ -153,6 +153,7 @@ def _read(
     scene: Scene,
     answers: Answers,
     variations: Mapping[str, Mapping[str, pd.DataFrame]],
+    with_variations: bool,
 ) -> _Readings:
     readings = _Readings()
     for sensor in sensors:
@@ -166,7 +167,10 @@ def _read(
         try:
             readings.signals |= sensor.read(scene.up_to(sensor.access))
         except NotApplicable as reason:
-            readings.excuses[sensor.name()] = str(reason)
+            unsent = type(sensor).vary is not Sensor.vary and not with_variations
+            readings.excuses[sensor.name()] = (
+                "no changed queries were sent" if unsent else str(reason)
+            )
         except CouldNotRead as reason:
             readings.failures[sensor.name()] = str(reason)
     return readings

@@ -46,10 +46,12 @@ class Harm:
 
 @dataclass(frozen=True)
 class NoHarm:
-    """A threat that does not apply."""
+    """A threat without figures."""
 
     question: str
     reason: str
+    applies: bool = False
+    """If so, it was skipped."""
 
 
 class ThreatResult(Result):

@@ -35,6 +35,8 @@ class TrialThreat(Threat[Harm | NoHarm]):
     def find(self, played: Played, scope: Scope) -> Harm | NoHarm:
         if not includes(scope.widest_access, self.lowest_access):
             return NoHarm(self.question, f"it needs {self.lowest_access} access")
+        if self.name not in played.game.attempts:
+            return NoHarm(self.question, "the fail was certain before", applies=True)
         tried = {one.key: won for one, won in played.successes.items() if one.threat == self.name}
         if not tried:
             return NoHarm(self.question, self._excuse(played))

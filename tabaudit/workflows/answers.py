@@ -19,7 +19,12 @@ def threat_results(
 ) -> dict[str, ThreatResult]:
     results = {MEMBERSHIP.name: _membership(findings, policy)}
     for name, harm in harms.items():
-        if isinstance(harm, NoHarm):
+        if isinstance(harm, NoHarm) and harm.applies:
+            reason = f"It was not tried: {harm.reason}. `check --thorough` tries it."
+            results[name] = ThreatResult(
+                question=harm.question, verdict="inconclusive", reason=reason
+            )
+        elif isinstance(harm, NoHarm):
             reason = f"It does not apply: {harm.reason}."
             results[name] = ThreatResult(
                 question=harm.question, verdict="not_applicable", reason=reason

@@ -92,5 +92,11 @@ def situation(subject: Subject, table: Table, access: Access) -> Situation:
         access=access,
         shows_attention=subject.shows_attention,
         columns_per_member=facts.columns_per_member,
-        cheap_to_fit=facts.weights is not None and facts.weights.stat().st_size <= SMALL_WEIGHTS,
+        cheap_to_fit=is_small_model(subject),
     )
+
+
+def is_small_model(subject: Subject) -> bool:
+    """Whether it is an in-context model whose fits take seconds, not minutes."""
+    weights = identity.facts(subject.estimator).weights
+    return weights is not None and weights.stat().st_size <= SMALL_WEIGHTS

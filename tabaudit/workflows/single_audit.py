@@ -1,15 +1,15 @@
 """One audit of one subject at one size: play the game, measure, and ask the judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sklearn.base import clone
 
-from tabaudit.access import DEFAULT_TOP_K
+from tabaudit.access import DEFAULT_TOP_K, includes
 from tabaudit.arrays import ColumnName
 from tabaudit.data.table import Table
-from tabaudit.defenses.base import strictest_guarantee
+from tabaudit.defenses.base import defenses_in, strictest_guarantee
 from tabaudit.execution.runner import Runner
 from tabaudit.game.play import Game, Match, Played
 from tabaudit.game.splits import Block
@@ -34,7 +34,7 @@ from tabaudit.threats.membership.suspects import find_suspects
 from tabaudit.threats.registry import THREATS, sensitive_by_default
 from tabaudit.threats.threat import Scope
 from tabaudit.workflows.outcome import Outcome
-from tabaudit.workflows.planning import plan_blocks, require_auditable
+from tabaudit.workflows.planning import is_small_model, plan_blocks, require_auditable
 from tabaudit.workflows.write_up import Measured, write_up
 
 
@@ -104,10 +104,9 @@ class Audit:
             self.game, blocks or self.blocks(), runner, label, self.circumstances.full_strength
         )
         if self.stops_early:
-            targets = match.targets()
-            if fails_for_certain(self._first_findings(targets), self.policy):
-                early = self._measured(targets, cut_short=True)
-                if judge(early.findings, self.policy).verdict == "fail":
+            for look in self._first_looks(match):
+                early = self._if_certain_fail(look.targets())
+                if early:
                     return early
         elif not self.circumstances.full_strength and not self.membership_only:
             self._tell_headline(match.targets(blocks=1), runner)
@@ -119,6 +118,27 @@ class Audit:
 
     def conclude(self, measured: Measured) -> Outcome[AuditResult]:
         return write_up(measured, self.policy)
+
+    def _first_looks(self, match: Match) -> Iterator[Match]:
+        """A large model that shows its attention undefended nearly always fails on that alone."""
+        is_bare = self.subject.shows_attention and not defenses_in(self.subject.estimator)
+        is_watched = includes(self.policy.access, "attention")
+        if is_bare and is_watched and not is_small_model(self.subject):
+            plain_queries_only = [block.target_only() for block in match.blocks]
+            yield Match(
+                replace(self.game, attempts={}),
+                plain_queries_only,
+                match.runner,
+                match.label,
+                match.may_pass,
+            )
+        yield match
+
+    def _if_certain_fail(self, targets: Played) -> Measured | None:
+        if not fails_for_certain(self._first_findings(targets), self.policy):
+            return None
+        early = self._measured(targets, cut_short=True)
+        return early if judge(early.findings, self.policy).verdict == "fail" else None
 
     def _tell_headline(self, first_block: Played, runner: Runner) -> None:
         """The rest of a long run is for each row's risk, and for the weaker kinds of access."""

@@ -14,8 +14,6 @@ from tabaudit.models import cpu
 from tabaudit.models.edits import Call, Edit, Reader
 from tabaudit.models.kernel import Tile, attend_in_tiles, exhaust
 
-__all__ = ["Call", "Edit", "Reader", "Tap", "TorchAttentionSeam"]
-
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 Batch = Literal["members", "columns", "queries"]
 """What the batch axis of a pass holds."""

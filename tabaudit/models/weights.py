@@ -3,10 +3,7 @@
 from sklearn.base import clone
 
 from tabaudit.estimators import Estimator
-from tabaudit.models.hashing import file_sha256
 from tabaudit.models.registry import family_of
-
-__all__ = ["file_sha256", "with_own_weights"]
 
 
 def with_own_weights(estimator: Estimator) -> Estimator:

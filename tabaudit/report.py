@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tabaudit.reporting import html, plots, terminal, tracking
+from tabaudit.reporting import html, people, plots, terminal, tracking
 from tabaudit.reporting.files import ROWS_FILE, save_texts
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.base import Verdict
@@ -53,6 +53,38 @@ class Report(Outcome[Kind_co]):
         return audit.verdict if audit else None
 
     @property
+    def people(self) -> pd.DataFrame | None:
+        """As in people.csv: each person with their most exposed row. None if nobody has two."""
+        return people.by_person(self.rows)
+
+    def most_exposed(self, n: int = 10, *, by_person: bool = False) -> pd.DataFrame:
+        """The rows that an attacker who sees only predictions is likeliest to find.
+
+        Parameters
+        ----------
+        n : int
+            How many to list.
+        by_person : bool
+            List each person once, with their most exposed row.
+
+        Returns
+        -------
+        DataFrame
+            Lines of `rows`, or of `people`, with the highest `exposure` first.
+
+        Examples
+        --------
+        >>> import tabaudit
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.ensemble import ExtraTreesClassifier
+        >>> X, y = make_classification(120, 6, random_state=0)
+        >>> top = tabaudit.audit(ExtraTreesClassifier(5), X, y).most_exposed(3)
+        >>> list(top), top["exposure"].is_monotonic_decreasing
+        (['row', 'risk', 'amia', 'exposure', 'why'], True)
+        """
+        return people.most_exposed(self.rows, n, by_person)
+
+    @property
     def summary(self) -> dict[str, Any]:
         return self.to_dict()
 
@@ -76,7 +108,7 @@ class Report(Outcome[Kind_co]):
             raise AssertionError(str(report))
 
     def save(self, folder: str | Path) -> Path:
-        """Write report.json, report.html and, if there are rows, rows.csv. Returns the folder."""
+        """Write report.json, report.html, and any rows.csv and people.csv. Returns the folder."""
         return save_texts(Path(folder), self.to_json(), self.to_html(), self.rows)
 
     def track(self) -> str:
@@ -94,6 +126,10 @@ class Report(Outcome[Kind_co]):
     def plot_risk(self, ax: Axes | None = None) -> Axes:
         """The spread of `risk` over the rows."""
         return plots.draw("risk", self.result, ax)
+
+    def plot_exposure(self, ax: Axes | None = None) -> Axes:
+        """The spread of `exposure` over the rows."""
+        return plots.draw("exposure", self.result, ax)
 
     def plot_heads(self, ax: Axes | None = None) -> Axes:
         """Leakage by layer and head."""

@@ -47,10 +47,10 @@ def test_the_first_screen_answers_and_nothing_overflows(leaky_report, page, widt
     answers = page.locator(".answers").bounding_box()
     assert answers["y"] + answers["height"] <= height
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 4
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 5
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert "contains its context" in page.inner_text("body")
-    assert 2 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 6
+    assert 2 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 7
 
 
 def test_names_and_labels_stay_text(hostile_report, page):

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib import rc_context
 
-from tabaudit.reporting import defend_text, plots, wording
+from tabaudit.reporting import defend_text, exposure_text, plots, wording
 from tabaudit.results.files import AnyResult, audit_in
 from tabaudit.results.probes import ProbeResult
 
@@ -21,7 +21,12 @@ def page(result: AnyResult) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals |= {"say": wording, "defend": defend_text, "image": _image}
+    pages.globals |= {
+        "say": wording,
+        "defend": defend_text,
+        "exposed": exposure_text,
+        "image": _image,
+    }
     pages.filters |= {"number": wording.number, "with_code": _with_code}
     name = "probe" if isinstance(result, ProbeResult) else result.kind
     return pages.get_template(f"{name}.html").render(report=result, audit=audit_in(result))

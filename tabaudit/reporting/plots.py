@@ -8,6 +8,7 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 from tabaudit.errors import AuditError
 from tabaudit.reporting.wording import UTILITY
 from tabaudit.results.audit import AuditResult
+from tabaudit.results.exposure import STANDS_OUT
 from tabaudit.results.files import AnyResult, audit_in
 from tabaudit.results.sweep import SweepResult
 
@@ -54,6 +55,18 @@ def risk(audit: AuditResult, ax: Axes) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
 
 
+def exposure(audit: AuditResult, ax: Axes) -> None:
+    if audit.exposure is None:
+        raise AuditError("This audit has no exposure. Run it again, with `thorough` for a check.")
+    bands = audit.exposure.bands
+    names = [f"{100 * band.low:g}\N{EN DASH}{100 * band.high:g}" for band in bands]
+    colours = [ORANGE if band.low >= STANDS_OUT else GREY for band in bands]
+    ax.bar(names, [band.share for band in bands], color=colours, alpha=0.8)
+    ax.set(xlabel="Exposure in % (guessing gives 1)", ylabel="Share of rows")
+    ax.tick_params(axis="x", labelsize=8)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+
+
 def heads(audit: AuditResult, ax: Axes) -> None:
     if not audit.heads:
         raise AuditError("This audit saw no attention.")
@@ -88,7 +101,7 @@ def trade_off(sweep: SweepResult, ax: Axes) -> None:
     ax.legend(frameon=False, loc="lower right")
 
 
-OF_AN_AUDIT = {plot.__name__: plot for plot in (roc, scores, risk, heads)}
+OF_AN_AUDIT = {plot.__name__: plot for plot in (roc, scores, risk, exposure, heads)}
 
 
 def draw(name: str, result: AnyResult, ax: Axes | None = None) -> Axes:

@@ -2,6 +2,7 @@
 
 from tabaudit.reporting import wording
 from tabaudit.reporting.defend_text import defend_lines
+from tabaudit.reporting.exposure_text import exposure_lines
 from tabaudit.reporting.text import as_table, leak_cells, printable, verdict_lines, widest_intervals
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.defend import DefendResult
@@ -79,7 +80,7 @@ def _audit(audit: AuditResult) -> list[str]:
             for size in audit.by_context_size
         ]
         lines += [*as_table(sizes), ""]
-    lines += _details(audit)
+    lines += [*exposure_lines(audit), *_details(audit)]
     if audit.baseline:
         lines += ["", *as_table([change.model_dump() for change in audit.baseline]), ""]
     what = "Deploy" if audit.verdict == "pass" else "Audited"

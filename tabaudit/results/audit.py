@@ -9,6 +9,7 @@ from tabaudit.access import Access
 from tabaudit.results.base import Result, Verdict
 from tabaudit.results.drawn_file import FileTest
 from tabaudit.results.envelope import DefenseInfo, Envelope
+from tabaudit.results.exposure import ExposureResult
 from tabaudit.results.figures import AttackResult, Utility
 from tabaudit.results.harms import ThreatResult
 from tabaudit.results.limits import Limits
@@ -83,6 +84,8 @@ class AuditResult(MembershipFinding, Envelope):
     """Null where the audit could not pass anyway."""
     holdings: Holdings | None = None
     """Null below `context` access."""
+    exposure: ExposureResult | None = None
+    """Null if the audit of a holdout was cut short."""
     cut_short: bool = False
     """Whether `check` stopped at a certain fail. Its figures are then lower bounds."""
     top_k: int | None = None

@@ -68,6 +68,7 @@ def _audit_at(wanted: int | None, gated: Gated, inputs: Inputs, request: AuditRe
         top_k=request.top_k,
         prior=request.prior,
         sensitive=request.sensitive_columns(table),
+        tries_remedies=not request.gate and wanted == max(request.context_sizes, default=None),
         stops_early=request.gate and not request.thorough,
         circumstances=Circumstances(
             model_named=inputs.model_named,

@@ -33,6 +33,7 @@ from tabaudit.threats.membership.retrial import retry
 from tabaudit.threats.membership.suspects import find_suspects
 from tabaudit.threats.registry import THREATS, sensitive_by_default
 from tabaudit.threats.threat import Scope
+from tabaudit.workflows.exposure import with_exposure
 from tabaudit.workflows.outcome import Outcome
 from tabaudit.workflows.planning import is_small_model, plan_blocks, require_auditable
 from tabaudit.workflows.write_up import Measured, write_up
@@ -54,6 +55,8 @@ class Audit:
     """For a comparison, which is no verdict."""
     stops_early: bool = False
     """If the targets alone make a fail certain, no reference is fitted."""
+    tries_remedies: bool = False
+    """Whether to measure what is left without the most exposed people, which takes more fits."""
 
     def __post_init__(self) -> None:
         require_auditable(self.subject, self.table, self.size, self.policy.access)
@@ -107,14 +110,14 @@ class Audit:
             for look in self._first_looks(match):
                 early = self._if_certain_fail(look.targets())
                 if early:
-                    return early
+                    return self._with_exposure(early, runner)
         elif not self.circumstances.full_strength and not self.membership_only:
             self._tell_headline(match.targets(blocks=1), runner)
         every_round_counts = not self.table.held_out.any() and all(
             block.has_references for block in match.blocks
         )
         measured = self._measured(match.whole(every_round_counts), cut_short=False)
-        return self._with_retrial(measured, runner)
+        return self._with_exposure(self._with_retrial(measured, runner), runner)
 
     def conclude(self, measured: Measured) -> Outcome[AuditResult]:
         return write_up(measured, self.policy)
@@ -227,6 +230,11 @@ class Audit:
             weights_unknown=self.subject.shows_attention and info.weights_sha256 is None,
             doubts_about_input=(*known.doubts_about_input, *self.table.doubts),
         )
+
+    def _with_exposure(self, measured: Measured, runner: Runner) -> Measured:
+        if self.membership_only:
+            return measured
+        return with_exposure(measured, runner, self.tries_remedies)
 
     def _with_retrial(self, measured: Measured, runner: Runner) -> Measured:
         findings = measured.findings

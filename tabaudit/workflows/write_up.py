@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tabaudit.defenses.base import defenses_in, strictest_guarantee
 from tabaudit.game.play import Played
@@ -14,6 +15,7 @@ from tabaudit.gate.policy import Policy
 from tabaudit.results.audit import AuditResult, Plan
 from tabaudit.results.envelope import DefenseInfo, ModelInfo
 from tabaudit.results.harms import Harm, NoHarm
+from tabaudit.threats.exposure.finding import Exposure, exposure_columns
 from tabaudit.threats.membership.finding import MembershipOutcome
 from tabaudit.workflows.answers import threat_results
 from tabaudit.workflows.outcome import Outcome, envelope
@@ -26,6 +28,8 @@ class Measured:
     harms: Mapping[str, Harm | NoHarm]
     findings: Findings
     cut_short: bool
+    exposure: Exposure | None = None
+    fits_for_remedies: int = 0
 
 
 def write_up(measured: Measured, policy: Policy) -> Outcome[AuditResult]:
@@ -51,11 +55,20 @@ def write_up(measured: Measured, policy: Policy) -> Outcome[AuditResult]:
         highest_safe_access=highest_safe_level(findings, policy),
         retrial=findings.retrial,
         holdings=findings.holdings if policy.covers_context else None,
+        exposure=measured.exposure.result if measured.exposure else None,
         cut_short=measured.cut_short,
     )
     if game.subject.shows_attention:
         result = result.changed(top_k=game.top_k)
-    return Outcome(result, game.table.labelled(measured.membership.rows))
+    return Outcome(result, _rows(measured))
+
+
+def _rows(measured: Measured) -> pd.DataFrame:
+    """The --id column keeps its place, right after `amia`."""
+    table = measured.played.game.table
+    last = exposure_columns(table, measured.exposure)
+    rows = table.labelled(pd.concat([measured.membership.rows, last], axis=1))
+    return rows[[*rows.columns.drop(last.columns), *last.columns]]
 
 
 def _model(info: ModelInfo, findings: Findings) -> ModelInfo:
@@ -82,7 +95,7 @@ def _plan(measured: Measured) -> Plan:
     sizes = [remarks.context_rows for remarks in measured.played.remarks]
     referenced = [block.pool for block in lines.with_references.blocks]
     return Plan(
-        fits=len(sizes) + (retrial.fits if retrial else 0),
+        fits=len(sizes) + (retrial.fits if retrial else 0) + measured.fits_for_remedies,
         context_rows=(min(sizes), max(sizes)),
         rows_with_references=len(np.unique(np.concatenate(referenced))) if referenced else 0,
         references_for_each_row=int((lines.blocks[0].toss > 0).sum()),

@@ -1,0 +1,1 @@
+"""Which rows an attacker who sees only predictions finds, and why."""

@@ -24,6 +24,12 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_run_is_long(monkeypatch):
+    """On a busy machine, a run would otherwise print its estimate."""
+    monkeypatch.setattr("tabaudit.execution.progress.LONG_SECONDS", float("inf"))
+
+
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     @cache

@@ -81,6 +81,7 @@ def test_notebooks_run_and_are_kept_with_their_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     assert any(cell.get("outputs") for cell in notebook.cells)
     NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
+    assert all(len(cell.get("outputs", ())) < 10 for cell in notebook.cells)
 
 
 def test_the_page_of_fields_is_up_to_date():

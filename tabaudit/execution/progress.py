@@ -54,7 +54,8 @@ class Meter:
             MofNCompleteColumn(),
             TextColumn("{task.fields[left]}"),
         )
-        live = console.is_terminal and not self.quiet
+        # A notebook asks for colors too, but would keep every frame of the bar.
+        live = console.file.isatty() and not self.quiet
         with Progress(*columns, console=console, transient=True, disable=not live) as bar:
             task = bar.add_task(label, total=self.expected, completed=self.done, left=self._left())
 

@@ -14,6 +14,7 @@ from tabpfn.settings import settings
 
 import tabaudit
 from benchmarks.checkpoints import FAMILIES, TABPFN
+from tabaudit.access import LEVELS
 from tabaudit.defenses import DEFENSES, make_defense
 from tabaudit.models import cpu, kernel
 from tabaudit.models.capture import Request, observe
@@ -101,7 +102,7 @@ def test_regressors_give_the_likelihood_of_the_true_value(build, family):
 def test_every_attack_and_defense_runs(build, family):
     model = build(family, estimators=1)
     report = tabaudit.audit(model, X, Y).to_dict()
-    assert set(report["strongest"]) == {"probabilities", "attention", "context"}
+    assert set(report["strongest"]) == set(LEVELS)
     assert all(reason.startswith("not needed") for reason in report["not_run"].values())
     for name in DEFENSES:
         budget = {"epsilon": 100, "rows": 50} if name == "private" else {}

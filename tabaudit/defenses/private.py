@@ -53,7 +53,7 @@ class PrivateContext(Defense):
         rows: How many rows to make up.
 
     >>> from sklearn.linear_model import LogisticRegression
-    >>> X = pd.DataFrame({"age": np.arange(4000) % 80})
+    >>> X = pd.DataFrame({"age": np.random.default_rng(0).integers(80, size=4000)})
     >>> model = PrivateContext(LogisticRegression(), epsilon=4).fit(X, X.age >= 40)
     >>> model.predict(pd.DataFrame({"age": [20, 60]})).tolist()
     [False, True]

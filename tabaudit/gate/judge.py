@@ -41,8 +41,8 @@ EARNING_RULES: tuple[Rule, ...] = (
     audit_rules.full_strength,
     audit_rules.deployed_context,
     audit_rules.no_hidden_model,
-    audit_rules.made_by_fit,
     leak_rules.fresh_fits,
+    audit_rules.made_by_fit,
 )
 OTHER_RULES: tuple[Rule, ...] = (
     *EXPOSURE_RULES,

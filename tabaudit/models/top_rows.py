@@ -56,4 +56,4 @@ def _add_weights(total_mN: Tensor, first: int, call: Call) -> None:
     for q_HmD, k_JND in zip(q_GHmD, call.k_GJND, strict=True):
         logits = q_HmD.reshape(len(k_JND), -1, q_HmD.shape[2]) @ k_JND.mT
         weights_HmN = logits.softmax(-1).view(len(q_HmD), stop - start, -1)
-        total_mN[start - first : stop - first, rows] += weights_HmN.sum(0)
+        total_mN[start - first : stop - first, rows] += weights_HmN.sum(0) / len(q_GHmD)

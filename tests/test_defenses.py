@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import tabaudit
 from tabaudit.defenses import AggregatedKeys, GatedKeys, Hamp, KAnonymousContext, RoundedOutput
 from tabaudit.defenses.grouping import groups_by_class
+from tabaudit.defenses.precision import like_source
 from tabaudit.models import nesting
 from tabaudit.models.capture import Request, observe
 from tabaudit.models.tap import Call
@@ -85,6 +86,12 @@ def test_the_pickled_model_holds_no_original_row(mini, style):
     assert b"secret" not in stored and b"Tuvalu" not in stored
     assert not any(value.tobytes() in stored for value in X.pressure.to_numpy())
     assert all(value.tobytes() in pickle.dumps(X) for value in X.pressure.to_numpy())
+
+
+def test_a_cap_is_not_rounded_to_a_persons_number():
+    source, rng = np.r_[10.01, 10.02, np.arange(20, 90) + 0.37], np.random.default_rng(0)
+    made = like_source(np.r_[[10.012] * 5, 50.5, [89.368] * 5], source, np.arange(72), 5, rng)
+    assert sorted(set(made)) == [10.03, 50.5, 89.36]
 
 
 def test_copies_and_one_persons_rows_do_not_count_as_k():

@@ -15,6 +15,8 @@ RELATIVE_ERROR = 1e-13
 # Chance hits on real numbers are removed while they are fewer than this share of the people,
 # and of the made-up rows.
 MOST_HITS = 0.02
+# In a column that has no more than this share of its possible numbers, each marks its holder.
+FINE = 0.05
 
 
 def decimals_of(column: Array) -> int | None:
@@ -50,7 +52,19 @@ def like_source(
     # Where the source's own ends lie between two steps, rounding could pass them.
     rounded[rounded < values[0]] += 10.0**-decimals
     rounded[rounded > values[-1]] -= 10.0**-decimals
-    return np.where(np.isin(made, values[holders >= k]), made, rounded.round(decimals) + 0)
+    rounded = rounded.round(decimals) + 0
+    if len(values) <= FINE * possible:
+        _move_caps_off(rounded, values[holders < k], decimals)
+    return np.where(np.isin(made, values[holders >= k]), made, rounded)
+
+
+def _move_caps_off(rounded: Array, own: Array, decimals: int) -> None:
+    """A cap lies between two people's numbers, and may be rounded to one of them."""
+    for end, inwards in ((np.fmin, 10.0**-decimals), (np.fmax, -(10.0**-decimals))):
+        while (cap := end.reduce(rounded, initial=np.nan)) in own and np.sum(rounded == cap) > 1:
+            rounded[rounded == cap] = np.round(cap + inwards, decimals)
+            if np.nanmin(rounded) == np.nanmax(rounded):
+                return
 
 
 def chance_hits(made: Array, real: Array, person: Array, k: int) -> Array:

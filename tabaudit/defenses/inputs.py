@@ -17,8 +17,9 @@ from tabaudit.defenses.levels import Levels, level_at
 from tabaudit.defenses.shifts import Shifts
 from tabaudit.defenses.ties import drawing_order
 
-# The spread of the noise on a log count never exceeds this, so that no level fades away.
-MOST_NOISE = 0.7
+# The spread of the noise on a log count never exceeds this, so that no value fades away.
+# A range has neighbors that can stand in for it.
+MOST_NOISE, MOST_NOISE_ON_A_RANGE = 0.7, 1.2
 # The scores of a column with few values vary less than the normal variable behind them, and its
 # correlations are weaker by as much. They are scaled up again, but by no more than this.
 MOST_STRETCH = 2
@@ -57,7 +58,10 @@ class Sketch:
     ) -> Self:
         """`matrix` holds one row for each person, in random order, and no rare value."""
         rows = np.nan_to_num(matrix, nan=np.inf)
-        levels = [Levels.of(rows[:, i], kind, k, rng) for i, kind in enumerate(categorical)]
+        levels = [
+            Levels.of(rows[:, i], kind, k, rng).without_gaps(rng)
+            for i, kind in enumerate(categorical)
+        ]
         for index in np.flatnonzero(categorical).tolist():
             levels[index] = _in_order_of_target(levels[index], stratum, rng)
             rows[:, index] = levels[index].of_row
@@ -153,7 +157,8 @@ def _blurred_edges(
     counts = np.zeros((given.max() + 1, len(levels.low)))
     np.add.at(counts, (given, levels.of_row), 1)
     counts = _without_small_cells(counts, _levels_to_use(levels, counts.sum(0), k, rng), k, rng)
-    spread = np.minimum(blur / np.sqrt(np.maximum(counts, 1)), MOST_NOISE)
+    most = np.where(levels.low < levels.high, MOST_NOISE_ON_A_RANGE, MOST_NOISE)
+    spread = np.minimum(blur / np.sqrt(np.maximum(counts, 1)), most)
     holders = np.maximum(np.bincount(levels.of_row, minlength=len(levels.low)), 1)
     mean_weight = np.bincount(levels.of_row, weight, len(levels.low)) / holders
     below = (counts * mean_weight * rng.lognormal(-(spread**2) / 2, spread)).cumsum(1)

@@ -218,6 +218,9 @@ class KAnonymousContext(Defense):
             share = candidates.safe_teaching_share(sources, columns)
         teachers = taught_rows.teaching_people(sources, share, rng)
         varying = sources.varying_columns(columns, keep, teachers)
+        narrow, read = sources.only(varying), np.arange(len(varying))
+        if len(varying) == len(sources.categorical):
+            read = taught_rows.teaching_columns(sources, teachers, keep)
         seen = np.isin(real.person, sources.person[teachers])
         if self.task == "classification":
             seen &= np.isin(real.y, sources.y[teachers])
@@ -232,7 +235,7 @@ class KAnonymousContext(Defense):
         learns = not isinstance(self.estimator, DummyClassifier | DummyRegressor)
         lessons = self.lessons if learns else 0
         rows, labels = taught_rows.taught(
-            sources.only(varying), material, share, count, lessons, student, rng
+            narrow, material, read, share, count, lessons, student, rng
         )
         self.k_achieved_ = self._k
         return sources.widened(rows, varying), sources.finished_target(labels, rng)

@@ -1,6 +1,6 @@
 """A column cut into levels of at least k rows: shared values, and ranges between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -47,6 +47,17 @@ class Levels:
     @property
     def has_ranges(self) -> bool:
         return bool((self.low < self.high).any())
+
+    def without_gaps(self, rng: np.random.Generator) -> Self:
+        """Ranges that lie side by side meet at a random point between them.
+
+        A stranger's value falls into a gap more often than that of a person who shaped the ranges.
+        """
+        ranged = self.low < self.high
+        left = np.flatnonzero(ranged[:-1] & ranged[1:])
+        low, high = self.low.copy(), self.high.copy()
+        high[left] = low[left + 1] = rng.uniform(self.high[left], self.low[left + 1])
+        return replace(self, low=low, high=high)
 
     def values(self, level: Array, position: Array) -> Array:
         """`position` runs from 0 to 1 within the level. The steps widen along a long tail."""

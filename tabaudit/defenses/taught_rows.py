@@ -16,10 +16,15 @@ from tabaudit.defenses.teacher import Examples, teach
 # How far one person may move the inputs (see `Sketch.blur_for`) when everyone teaches. It shrinks
 # with the share that teaches, so that one dial turns both.
 FULL_TRACE = 0.45
+# Below this many people it also shrinks slowly with their number: the audit's intervals widen, and
+# the teacher takes more of the room that the limits leave.
+MANY_PEOPLE, SLOWLY = 1000, 0.25
 # More inputs are drawn than needed, since those that break a formula's range are dropped.
 SPARE = 1.5
 # More rows of one person add little, and make the leaves of the teacher's trees large.
 MOST_ROWS_OF_A_PERSON = 4
+# The usual rule of thumb for a clinical model is 10 to 20 people for each column.
+PEOPLE_PER_COLUMN, FEWEST_COLUMNS = 15, 6
 
 
 @dataclass(frozen=True)
@@ -54,23 +59,35 @@ def teaching_people(sources: Sources, share: float, rng: np.random.Generator) ->
     return np.flatnonzero(chosen)
 
 
+def teaching_columns(sources: Sources, teachers: Array, keep: Array) -> Array:
+    """A few people can teach only a few columns. The others would fit nothing but those people."""
+    count = max(FEWEST_COLUMNS, len(teachers) // PEOPLE_PER_COLUMN)
+    return sources.varying_columns(count, keep, teachers)
+
+
 def taught(
     sources: Sources,
     material: Material,
+    columns: Array,
     share: float,
     count: int,
     lesson_count: int,
     student: lessons.Student,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """About `count` rows and their labels. `material` is from that `share` of the people."""
+    """About `count` rows and their labels.
+
+    `material` is from that `share` of the people, and the teacher sees these `columns` of it.
+    """
     by_class = sources.task == "classification"
     if by_class and lesson_count:
         count = round(lessons.POOL_PER_ROW * count)
-    pool = _inputs(sources, FULL_TRACE * share, count, rng)
+    trace = FULL_TRACE * share * min(1, len(sources.y) / MANY_PEOPLE) ** SLOWLY
+    pool = _inputs(sources, trace, count, rng)
     # Ranks among the made-up rows: ranks among the real ones would bend at each real value.
     geometry = Geometry(pool, sources.categorical)
-    points, asked = geometry.points(material.rows), geometry.points(pool)
+    axes = np.isin(geometry.column_of_axis, columns)
+    points, asked = (geometry.points(rows)[:, axes] for rows in (material.rows, pool))
     known = Examples(points, material.y, material.weight, sources.k, material.most_of_a_person)
     if by_class:
         classes, numbers = np.unique(material.y, return_inverse=True)

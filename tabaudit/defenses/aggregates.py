@@ -62,7 +62,9 @@ def capped(values: Array, k: int, rng: np.random.Generator, extremes: Array | No
 
 
 def _ceiling(values: Array, count: int, k: int, rng: np.random.Generator) -> float:
-    kth = np.sort(values)[-count]
+    ordered = np.sort(values)
+    # Where so many would leave the column with one value, k are enough.
+    kth = ordered[-count] if ordered[-count] > np.median(values) else ordered[-k]
     below = values[values < kth]
     if (values == kth).sum() >= k:
         return float(kth)

@@ -42,11 +42,10 @@ def like_source(
         return made
     possible = np.ptp(values) * 10**decimals + 1
     coded = holders[holders >= k].sum() >= CODED_SHARE * holders.sum()
-    if coded and len(values) <= MOST_FILLED * possible:
+    if coded and (holders >= k).sum() > 1 and len(values) <= MOST_FILLED * possible:
         kept = held_by_enough(holders, k, rng)
-        # The two commonest codes stay if they may, so that the column varies.
-        commonest = np.argsort(-holders)[:2]
-        kept[commonest] = holders[commonest] >= k
+        # The two commonest codes stay, so that the column varies.
+        kept[np.argsort(-holders)[:2]] = True
         return _nearest(made, values[kept])
     rounded = made.round(decimals)
     # Where the source's own ends lie between two steps, rounding could pass them.

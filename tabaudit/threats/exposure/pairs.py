@@ -12,6 +12,9 @@ from tabaudit.game.signals import Signal
 
 # A row this many spreads apart is found for certain. More would only swamp what is learned.
 LARGEST_SEPARATION = 12.0
+# In squared spreads. It would be 2 if the contexts of a pair were independent, and 4 if their
+# effects were exact opposites. Most of the benchmark tables give 3.2 to 3.5.
+VARIANCE_OF_A_GAP = 3.2
 TINY = 1e-30
 
 
@@ -67,15 +70,24 @@ class Pairs:
     def separation(self) -> Array:
         """The mean score inside less outside, in spreads."""
         # Dividing by an estimated spread overstates a ratio (Hedges 1981).
-        unbiased = 1 - 3 / (4 * self._degrees_of_freedom - 1)
+        unbiased = 1 - 3 / (8 * (len(self) - 1) - 1)
         ratio = unbiased * (self.inside - self.outside).mean(0) / self.spread
         return np.asarray(ratio.clip(-LARGEST_SEPARATION, LARGEST_SEPARATION))
 
     def noise(self, separation: Array) -> Array:
         """The variance with which a true separation of this size is measured."""
-        of_gap = (self.inside - self.outside).var(0, ddof=1) / len(self) / self.spread**2
-        return np.asarray(of_gap + separation**2 / (2 * self._degrees_of_freedom))
+        return np.asarray(self._noise_of_gap + self._noise_of_spread * separation**2)
+
+    def separation_at_least(self, errors: float) -> Array:
+        """A lower bound that leaves room for this many standard errors."""
+        least_gap = self.separation - errors * np.sqrt(self._noise_of_gap)
+        return np.asarray(least_gap / (1 + errors * np.sqrt(self._noise_of_spread)))
 
     @property
-    def _degrees_of_freedom(self) -> int:
-        return 2 * (len(self) - 1)
+    def _noise_of_gap(self) -> float:
+        return VARIANCE_OF_A_GAP / len(self)
+
+    @property
+    def _noise_of_spread(self) -> float:
+        """The two sides of a pair mirror each other, so only one of them is counted."""
+        return 1 / (2 * (len(self) - 1))

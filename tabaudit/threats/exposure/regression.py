@@ -20,8 +20,8 @@ SMOOTH_TREES = TREES | {
     "feature_fraction": 0.5,
     "extra_trees": True,
 }
-TREE_COUNT, PEOPLE_IN_A_LEAF = 30, 20
-RIDGE = 0.2
+TREE_COUNT, PEOPLE_IN_A_LEAF = 30, 30
+RIDGE = 0.6
 FOLDS = 3
 # Tenths, and finer steps at the top, where a small step makes a large difference in the chance.
 BIN_EDGES = (*np.linspace(0.1, 0.9, 9), 0.95, 0.98)

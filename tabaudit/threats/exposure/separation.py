@@ -22,6 +22,8 @@ THRESHOLD = float(ndtri(1 - FALSE_ALARMS))
 PAIRS_THAT_TEACH, MOST_LINES = 4, 12_000
 # A row whose own measurement is this many errors above a figure is surely above it.
 SURE = 3.0
+# The prediction has already seen a row's own pairs, so they add less than their noise suggests.
+DISTRUST = 2.0
 ROWS_AT_ONCE = 100_000
 
 
@@ -131,23 +133,28 @@ def _noise_on_log_scale(measured: Pairs, expected: Array) -> Array:
     return np.asarray(noise / (1 + separation**2 + noise))
 
 
+def _room_for_doubt(predicted: Array) -> Array:
+    """Rows that should not move their prediction seldom do. The others differ among themselves."""
+    return np.asarray(predicted.clip(0, 1) ** 2)
+
+
 def _doubt(measured: Pairs, taught: Array, predicted: Array) -> float:
-    """The variance of the truth around a prediction, which grows with it, for a prediction of 1."""
+    """The variance of the truth around a large prediction."""
     own = Pairs(measured.rows[taught], measured.inside[:, taught], measured.outside[:, taught])
     missed = (np.arcsinh(own.separation) - predicted) ** 2 - _noise_on_log_scale(own, predicted)
-    size = predicted.clip(min=0)
+    size = _room_for_doubt(predicted)
     return float(np.clip((missed * size).sum() / (np.square(size).sum() + 1), 0, 1))
 
 
 def _with_own_measurements(predicted: Array, measured: Pairs, doubt: float) -> Separation:
     """`predicted` is on the log scale, and the result is not."""
     rows, own = measured.rows, measured.separation
-    mean, variance = predicted.copy(), doubt * predicted.clip(min=0)
-    trust = variance[rows] / (variance[rows] + _noise_on_log_scale(measured, mean[rows]) + TINY)
+    mean, variance = predicted.copy(), doubt * _room_for_doubt(predicted)
+    noise = DISTRUST * _noise_on_log_scale(measured, mean[rows])
+    trust = variance[rows] / (variance[rows] + noise)
     mean[rows] += trust * (np.arcsinh(own) - mean[rows])
     variance[rows] *= 1 - trust
     mean, variance = np.sinh(mean), variance * np.cosh(mean) ** 2
     # One row may leak for a reason that no other shares, and that nothing could learn.
-    at_least = own - SURE * np.sqrt(measured.noise(own))
-    mean[rows] = np.maximum(mean[rows], at_least)
+    mean[rows] = np.maximum(mean[rows], measured.separation_at_least(SURE))
     return Separation(mean, variance)

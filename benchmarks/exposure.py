@@ -80,7 +80,7 @@ def accuracy(options, name):
     seeds, evidence = games(options, name)
     truth = Pairs.of_references(evidence, CONFIDENCE)
     true, records = truth.separation, []
-    estimates = [find_exposure(one, None).separation.chance for one in seeds]
+    estimates = [find_exposure(one, None).chance for one in seeds]
     for one, estimate in zip(seeds, estimates, strict=True):
         referenced = np.isin(truth.rows, one.lines.blocks[0].pool)
         decile = estimate.argsort().argsort() * 10 // len(estimate)
@@ -103,7 +103,7 @@ def removal(options, name):
     subject, table = load(options, name)
     played = score(subject, table, 0, [Outputs, Labels])
     exposure = find_exposure(played.evidence, None)
-    worst = pd.Series(exposure.separation.chance).groupby(table.unit).max()
+    worst = pd.Series(exposure.chance).groupby(table.unit).max()
     record = {"as it is": exposure.result.mean}
     for left in measure_remedies(played, exposure, Runner())[0]:
         if left.remedy == "remove" and left.share >= 0.05 and left.exposure is not None:

@@ -17,7 +17,6 @@ from tabaudit.threats.exposure.causes import find_causes, in_words
 from tabaudit.threats.exposure.pairs import Pairs
 from tabaudit.threats.exposure.separation import (
     THRESHOLD,
-    Separation,
     from_one_pair,
     from_references,
 )
@@ -33,10 +32,11 @@ class Exposure:
     """Its arrays have a line for each row of the table."""
 
     result: ExposureResult
-    separation: Separation
+    chance: Array
     why: Array
-    of_confidence: Pairs | None
-    """The references, if it is their confidence that was measured."""
+    traits: Traits
+    rests_on_confidence: bool
+    """Rather than on another output, or on too few references."""
 
 
 def find_exposure(evidence: Evidence, found_by_attacks: Estimate | None) -> Exposure | None:
@@ -50,13 +50,13 @@ def find_exposure(evidence: Evidence, found_by_attacks: Estimate | None) -> Expo
     if lines.one_target and not has_references:
         return None
     traits, targets = Traits.of(table), Pairs.of_targets(evidence, CONFIDENCE)
-    outside, of_confidence = targets.outside[0].copy(), None
+    outside, rests_on_confidence = targets.outside[0].copy(), False
     if has_references:
         confidence = Pairs.of_references(evidence, CONFIDENCE)
         measured = _most_telling(evidence, confidence)
         separation = from_references(traits, table.unit, targets, measured, confidence)
         outside[confidence.rows] = confidence.outside.mean(0)
-        of_confidence = confidence if measured is confidence else None
+        rests_on_confidence = measured is confidence
     else:
         separation = from_one_pair(traits, table.unit, targets)
     members = np.flatnonzero(~table.held_out)
@@ -72,14 +72,15 @@ def find_exposure(evidence: Evidence, found_by_attacks: Estimate | None) -> Expo
         drivers=summary.drivers(table, traits, chance, members),
         causes=summary.cause_shares(table, causes, stands_out),
     )
-    return Exposure(result, separation, in_words(causes, list(map(str, table.X))), of_confidence)
+    why = in_words(causes, list(map(str, table.X)))
+    return Exposure(result, chance, why, traits, rests_on_confidence)
 
 
 def exposure_columns(table: Table, exposure: Exposure | None) -> pd.DataFrame:
     """A line for each input row, which is empty if the row was never a member."""
     columns = pd.DataFrame({"exposure": np.full(len(table), np.nan), "why": None})
     if exposure:
-        columns = pd.DataFrame({"exposure": exposure.separation.chance, "why": exposure.why})
+        columns = pd.DataFrame({"exposure": exposure.chance, "why": exposure.why})
     members = ~table.held_out
     if table.person is not None:
         # Numbered by first appearance, so that the number says nothing of the name.

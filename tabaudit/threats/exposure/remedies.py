@@ -1,9 +1,8 @@
 """What is left once the most exposed people are removed or aggregated.
 
-Others then take their place (Carlini et al. 2022, the privacy onion), so it must be measured. Two
-of the reference contexts are fitted again without those people. Rows that are inside only one of
-the two show how far a row now moves its prediction, and the other rows show the noise. Each row's
-separation is scaled by how the ratio of the two has changed.
+Others then take their place (Carlini et al. 2022, the privacy onion), so it must be measured. One
+pair of reference contexts is fitted again without those people. Exposure is estimated from that
+pair, as it was and as it is now, and the audit's better figure is scaled by the change.
 """
 
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import get_args
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from tabaudit.arrays import Array, Rows
 from tabaudit.defenses.k_anonymous import KAnonymousContext
@@ -26,8 +26,8 @@ from tabaudit.game.setup import Place
 from tabaudit.game.signals import Signal, Signals
 from tabaudit.results.exposure import PEOPLE_IN_AN_AGGREGATE, STANDS_OUT, Leftover, Remedy
 from tabaudit.threats.exposure.finding import Exposure
-from tabaudit.threats.exposure.pairs import LARGEST_SEPARATION, TINY, Pairs
-from tabaudit.threats.exposure.separation import Separation
+from tabaudit.threats.exposure.pairs import TINY, Pairs
+from tabaudit.threats.exposure.separation import THRESHOLD, from_one_pair, separation_of_gaps
 from tabaudit.threats.membership.labels import CORRECT, Labels
 from tabaudit.threats.membership.loss import CONFIDENCE, Outputs
 
@@ -35,10 +35,6 @@ SHARES = (0.01, 0.05, 0.2)
 # With fewer people, two contexts are too little to measure a change by.
 FEWEST_PEOPLE = 300
 MOST_QUERIES = 1000
-# No row counts for more than this many of the usual distance, or one would decide the figure.
-MOST_DISTANCES = 6
-# The mean distance between two draws from one normal distribution.
-GAP_IN_SPREADS = 2 / np.sqrt(np.pi)
 PREDICTION = Signal("output", "probabilities", part=0)
 
 
@@ -46,11 +42,15 @@ def measure_remedies(
     played: Played, exposure: Exposure, runner: Runner
 ) -> tuple[tuple[Leftover, ...], int]:
     """The figures, and the fits that they took. None are made where there is nothing to mend."""
-    table, references = played.game.table, exposure.of_confidence
+    table = played.game.table
     people = len(np.unique(table.unit[~table.held_out]))
-    if references is None or people < FEWEST_PEOPLE or exposure.result.mean < STANDS_OUT:
+    if (
+        not exposure.rests_on_confidence
+        or people < FEWEST_PEOPLE
+        or exposure.result.mean < STANDS_OUT
+    ):
         return (), 0
-    rerun = _Rerun(played, exposure.separation, references)
+    rerun = _Rerun(played, exposure)
     plans = list(product(get_args(Remedy), SHARES))
     jobs = [partial(rerun.round, *plan, place) for plan in plans for place in rerun.places]
     key = f"{played.game.key(played.evidence.lines.blocks)}-remedies"
@@ -73,15 +73,13 @@ def _play_if_possible(game: Round) -> Arrays:
 @dataclass(frozen=True)
 class _Rerun:
     played: Played
-    separation: Separation
-    references: Pairs
+    exposure: Exposure
 
     @cached_property
     def places(self) -> list[Place]:
-        """The first rounds of two tosses, whose coins are independent."""
+        """The first pair of references."""
         places = self.played.game.places(self.played.evidence.lines.blocks)
-        references = [place for place in places if not place.is_target]
-        return [references[0], references[2]]
+        return [place for place in places if not place.is_target][:2]
 
     @cached_property
     def asked(self) -> Array:
@@ -102,7 +100,7 @@ class _Rerun:
     def standing(self) -> Array:
         """For each row, the share of the people who are more exposed than its person."""
         unit = self.played.game.table.unit
-        worst = pd.Series(self.separation.chance).groupby(unit).max()
+        worst = pd.Series(self.exposure.chance).groupby(unit).max()
         return np.asarray((worst.rank(ascending=False, method="first") - 1) / len(worst))[unit]
 
     def round(self, remedy: Remedy, share: float, place: Place) -> Round:
@@ -131,7 +129,7 @@ class _Rerun:
         unmeasured = Leftover(
             remedy=remedy,
             share=share,
-            if_nothing_else_changed=np.where(is_top, 0, self.separation.chance)[members].mean(),
+            if_nothing_else_changed=np.where(is_top, 0, self.exposure.chance)[members].mean(),
             exposure=None,
             utility_change=None,
         )
@@ -140,13 +138,12 @@ class _Rerun:
         first, second = (Record.unpacked(arrays).signals for arrays in done)
         after = {signal: np.stack([first[signal], second[signal]]) for signal in first}
         before = {signal: self._earlier(self.played.evidence[signal]) for signal in after}
-        # Two contexts are too few to promise anyone who stays that they became safer.
-        chance = self._scaled(max(1, self._growth(before, after, ~is_top)))
-        chance[is_top] = 0
-        if remedy == "aggregate":
-            chance[is_top] = self._scaled(max(0, self._growth(before, after, is_top)))[is_top]
+        # One pair is too little to promise anyone whose row is unchanged that they became safer.
+        growth = self._mean_of_the_rest(after[CONFIDENCE], share) / self._means_before[share]
+        chance = self.exposure.chance * max(1, growth)
+        chance[is_top] = 0 if remedy == "remove" else self._of_aggregated(after[CONFIDENCE], share)
         return unmeasured.changed(
-            exposure=chance[members].mean(),
+            exposure=chance[members].clip(max=1).mean(),
             utility_change=self._utility(after) - self._utility(before),
         )
 
@@ -156,30 +153,29 @@ class _Rerun:
         by_round = by_line[: np.prod(shape)].reshape(shape)
         return by_round[[place.index for place in self.places]][:, self.asked]
 
-    def _scaled(self, factor: float) -> Array:
-        return Separation(
-            factor * self.separation.mean, factor**2 * self.separation.variance
-        ).chance
+    def _pair(self, confidence: Array, among: Array) -> Pairs:
+        inside, outside = np.where(self.inside[0], confidence, confidence[::-1])[:, None, among]
+        return Pairs(self.rows[among], inside, outside)
 
-    def _growth(self, before: Signals, after: Signals, among: Array) -> float:
-        """The factor by which these rows' separation changed. The exposed ones count most."""
-        known = self.separation.mean[self.rows].clip(min=0)
-        weight, side = known * among[self.rows], self.inside[0].astype(int) - self.inside[1]
-        if not weight[side == 0].any() or not weight[side != 0].any():
-            return 1.0
-        earlier, now = (self._separation(one[CONFIDENCE], side, weight) for one in (before, after))
-        # Both share most of their noise, which a difference cancels and a ratio would not.
-        return float(1 + (now - earlier) / np.average(known, weights=weight * (side != 0)))
+    def _mean_of_the_rest(self, confidence: Array, share: float) -> float:
+        """Learned without the top rows before as well as after, so that the two compare."""
+        pair = self._pair(confidence, self.standing[self.rows] >= share)
+        estimate = from_one_pair(self.exposure.traits, self.played.game.table.unit, pair)
+        return float(estimate.chance.mean() + TINY)
 
-    def _separation(self, confidence: Array, side: Array, weight: Array) -> float:
-        """`side` is 1 for a row in the first context alone, -1 in the second alone, or else 0."""
-        spread = self.references.spread[np.searchsorted(self.references.rows, self.rows)]
-        gap = (confidence[0] - confidence[1]) / spread
-        reach = MOST_DISTANCES * np.average(np.abs(gap), weights=weight)
-        gap = gap.clip(-reach, reach)
-        move = np.average(side * gap, weights=weight * (side != 0))
-        noise = np.average(np.abs(gap), weights=weight * (side == 0)) / GAP_IN_SPREADS
-        return float(np.clip(move / (noise + TINY), -LARGEST_SEPARATION, LARGEST_SEPARATION))
+    @cached_property
+    def _means_before(self) -> dict[float, float]:
+        confidence = self._earlier(self.played.evidence[CONFIDENCE])
+        return {share: self._mean_of_the_rest(confidence, share) for share in SHARES}
+
+    def _of_aggregated(self, confidence: Array, share: float) -> Array:
+        """One chance for them all, as they are few. Nobody is counted as worse off than before."""
+        earlier = self.exposure.chance[self.standing < share]
+        pair = self._pair(confidence, self.standing[self.rows] < share)
+        if len(pair.rows) < 2:
+            return earlier
+        separation = separation_of_gaps(pair.inside[0] - pair.outside[0])
+        return np.asarray(np.minimum(earlier, ndtr(separation - THRESHOLD)))
 
     def _utility(self, signals: Signals) -> float:
         """Accuracy or R², on the rows outside each context."""

@@ -29,7 +29,7 @@ ROWS_AT_ONCE = 100_000
 
 @dataclass(frozen=True)
 class Separation:
-    """For each row of the table, a normal belief about it."""
+    """A normal belief about each row."""
 
     mean: Array
     variance: Array
@@ -84,20 +84,20 @@ def from_references(
     return _with_own_measurements(curve(mean), measured, _doubt(measured, taught, checked))
 
 
-def from_one_pair(traits: Traits, unit: Array, targets: Pairs) -> Separation:
+def from_one_pair(traits: Traits, unit: Array, pair: Pairs) -> Separation:
     """Without references, rows that are alike must stand in for each other's contexts."""
-    inside, outside = targets.inside[0], targets.outside[0]
+    inside, outside = pair.inside[0], pair.outside[0]
     taught = _at_most(len(inside), MOST_LINES)
 
-    def features(rows: Array) -> Array:
+    def features(among: Array) -> Array:
         # The sum does not tell which side was the higher.
-        return np.column_stack([traits.features(rows), inside[rows] + outside[rows]])
+        return np.column_stack([traits.features(pair.rows[among]), (inside + outside)[among]])
 
-    known, gap, people = features(taught), (inside - outside)[taught], unit[taught]
+    known, gap, people = features(taught), (inside - outside)[taught], unit[pair.rows[taught]]
     size = np.abs(gap) + 0.1 * np.abs(gap).mean() + TINY
     gap = gap / np.exp(regression.cross_fit(known, np.log(size), people))
     unseen = regression.cross_fit(known, np.arcsinh(gap), people)
-    curve = regression.calibration(unseen, gap, _separation_of_gaps)
+    curve = regression.calibration(unseen, gap, separation_of_gaps)
     learned = regression.fit(known, np.arcsinh(gap), people)
     mean = np.concatenate([curve(learned(features(part))) for part in _in_parts(len(inside))])
     return Separation(mean, np.zeros(len(mean)))
@@ -107,7 +107,7 @@ def _mean_on_log_scale(separations: Array) -> float:
     return float(np.arcsinh(separations.mean()))
 
 
-def _separation_of_gaps(gaps: Array) -> float:
+def separation_of_gaps(gaps: Array) -> float:
     """Each context of a pair is the other's opposite, so their noise adds up in a gap."""
     spread = gaps.std() / 2
     return float(np.clip(gaps.mean() / (spread + TINY), -LARGEST_SEPARATION, LARGEST_SEPARATION))

@@ -1,7 +1,12 @@
 """The sentences on exposure that the terminal and the page share."""
 
 from tabaudit.results.audit import AuditResult
-from tabaudit.results.exposure import PEOPLE_IN_AN_AGGREGATE, STANDS_OUT, ExposureResult, Leftover
+from tabaudit.results.exposure import (
+    PEOPLE_IN_AN_AGGREGATE,
+    ExposureResult,
+    Leftover,
+    least_to_stand_out,
+)
 
 REMEDIES = {"remove": "Remove", "aggregate": "Aggregate"}
 AGGREGATING = (
@@ -21,7 +26,7 @@ def thousandths(share: float) -> str:
 def spread(exposure: ExposureResult) -> str:
     stand_out, likely = (
         sum(band.share for band in exposure.bands if band.low >= least)
-        for least in (STANDS_OUT, LIKELY)
+        for least in (least_to_stand_out(exposure.mean), LIKELY)
     )
     mean = (
         "From predictions alone, an attacker with many reference contexts can expect to find "

@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 from tabaudit.errors import AuditError
 from tabaudit.reporting.wording import UTILITY
 from tabaudit.results.audit import AuditResult
-from tabaudit.results.exposure import STANDS_OUT
+from tabaudit.results.exposure import least_to_stand_out
 from tabaudit.results.files import AnyResult, audit_in
 from tabaudit.results.sweep import SweepResult
 
@@ -58,9 +58,9 @@ def risk(audit: AuditResult, ax: Axes) -> None:
 def exposure(audit: AuditResult, ax: Axes) -> None:
     if audit.exposure is None:
         raise AuditError("This audit has no exposure. Run it again, with `thorough` for a check.")
-    bands = audit.exposure.bands
+    bands, least = audit.exposure.bands, least_to_stand_out(audit.exposure.mean)
     names = [f"{100 * band.low:g}\N{EN DASH}{100 * band.high:g}" for band in bands]
-    colours = [ORANGE if band.low >= STANDS_OUT else GREY for band in bands]
+    colours = [ORANGE if band.low >= least else GREY for band in bands]
     ax.bar(names, [band.share for band in bands], color=colours, alpha=0.8)
     ax.set(xlabel="Exposure in % (guessing gives 1)", ylabel="Share of rows")
     ax.tick_params(axis="x", labelsize=8)

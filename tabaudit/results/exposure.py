@@ -8,9 +8,15 @@ Basis = Literal["references", "one_pair"]
 Remedy = Literal["remove", "aggregate"]
 # A row that is found this often is found at least twice as often as by guessing.
 STANDS_OUT = 0.02
+# Where the model as a whole is near guessing, anything less is likely the estimate's own noise.
+STANDS_OUT_ALONE = 0.05
 PEOPLE_IN_AN_AGGREGATE = 5
 # The column of rows.csv that says which rows are one person's.
 PERSON = "person_number"
+
+
+def least_to_stand_out(mean: float) -> float:
+    return STANDS_OUT if mean >= STANDS_OUT else STANDS_OUT_ALONE
 
 
 class Band(Result):

@@ -10,7 +10,7 @@ from tabaudit.arrays import Array
 from tabaudit.data.table import Table
 from tabaudit.game.evidence import Evidence
 from tabaudit.game.signals import Signal
-from tabaudit.results.exposure import PERSON, STANDS_OUT, ExposureResult
+from tabaudit.results.exposure import PERSON, ExposureResult, least_to_stand_out
 from tabaudit.results.figures import Estimate
 from tabaudit.threats.exposure import summary
 from tabaudit.threats.exposure.causes import find_causes, in_words
@@ -63,7 +63,7 @@ def find_exposure(evidence: Evidence, found_by_attacks: Estimate | None) -> Expo
     if found_by_attacks:
         separation = separation.raised_to(found_by_attacks.low, members)
     chance = separation.chance
-    stands_out = (chance >= STANDS_OUT) & ~table.held_out
+    stands_out = (chance >= least_to_stand_out(chance[members].mean())) & ~table.held_out
     causes = find_causes(table, traits, outside, stands_out)
     result = ExposureResult(
         basis="references" if has_references else "one_pair",

@@ -5,20 +5,28 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from tabaudit.arrays import Array
 from tabaudit.data.groups import FEWEST_PEOPLE_TO_NAME
 from tabaudit.data.table import Table
-from tabaudit.results.exposure import STANDS_OUT, Band, CauseShare, Driver
+from tabaudit.results.exposure import (
+    STANDS_OUT,
+    STANDS_OUT_ALONE,
+    Band,
+    CauseShare,
+    Driver,
+    least_to_stand_out,
+)
 from tabaudit.threats.exposure.causes import Cause
 from tabaudit.threats.exposure.traits import Traits
 
-EDGES = (0.0, STANDS_OUT, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
+EDGES = (0.0, STANDS_OUT, STANDS_OUT_ALONE, 0.1, 0.25, 0.5, 0.75, 1.0)
 # A column is cut by rank. The ends get levels of their own, since extremes are what is exposed.
 RANK_EDGES = (0.025, *np.linspace(0.1, 0.9, 9), 0.975)
 MOST_DRIVERS, LEAST_EXPLAINED = 5, 0.02
-# A column must explain this many times what chance would.
-TIMES_CHANCE = 3
+# The chance that a column which has no bearing on exposure is named.
+ALPHA = 0.0005
 
 
 def bands(exposure: Array) -> tuple[Band, ...]:
@@ -31,7 +39,7 @@ def bands(exposure: Array) -> tuple[Band, ...]:
 
 def drivers(table: Table, traits: Traits, exposure: Array, rows: Array) -> tuple[Driver, ...]:
     """The columns, the target included, by whose values exposure differs most among `rows`."""
-    if not _are_many(table, rows[exposure[rows] >= STANDS_OUT]):
+    if not _are_many(table, rows[exposure[rows] >= least_to_stand_out(exposure[rows].mean())]):
         return ()
     people, found = len(np.unique(table.unit[rows])), []
     for index, name in enumerate([*table.X, table.target]):
@@ -63,4 +71,5 @@ def _explained(exposure: Array, level: Array, people: int) -> float:
     groups = pd.Series(exposure).groupby(level)
     between = groups.transform("mean").var(ddof=0) / (exposure.var() + 1e-12)
     by_chance = (groups.ngroups - 1) / people
-    return float(between - by_chance) if between > TIMES_CHANCE * by_chance else 0.0
+    is_real = chdtrc(groups.ngroups - 1, between * people) < ALPHA
+    return float(between - by_chance) if is_real else 0.0

@@ -4,6 +4,7 @@ The model is a real one, but whatever it is given, it is fitted on a fresh sampl
 holds those rows, so that the threats which read a context have one to read.
 """
 
+import json
 import warnings
 
 import numpy as np
@@ -50,25 +51,37 @@ def coverage(report):
     return record | {verdict: report["verdict"] == verdict for verdict in ("pass", "fail")}
 
 
+def audit(X, y, options, seed):
+    rows, others = np.split(np.random.default_rng(seed).permutation(len(X)), [options.rows])
+    OTHER_ROWS.update(X=X.iloc[others], y=y[others])
+    model = Unrelated(DecisionTreeClassifier(min_samples_leaf=8, max_features=0.5))
+    if options.holdout:
+        held, rows = np.split(rows, [options.rows // 5])
+        design = {"holdout": (X.iloc[held], y[held])}
+    else:
+        design = {"context_size": options.rows // 2}
+    return tabaudit.check(model, X.iloc[rows], y[rows], access="context", seed=seed, **design)
+
+
 def main():
     parser = tables.parser(__doc__, seeds=200)
     parser.add_argument("--rows", type=int, default=600)
     parser.add_argument("--holdout", action="store_true", help="hold out a fifth of the rows")
     options = parser.parse_args()
     X, y = tables.load(options.folder, options.tables[0])
-    X, y = pd.DataFrame(Encoding.of(X).encode_filled(X)).add_prefix("x"), y.to_numpy()
-    model = Unrelated(DecisionTreeClassifier(min_samples_leaf=8, max_features=0.5))
+    # A record that the table holds twice would be a member and a stranger at once.
+    X, y = X[~X.duplicated()], y[~X.duplicated()].to_numpy()
+    X = pd.DataFrame(Encoding.of(X).encode_filled(X)).add_prefix("x")
     warnings.simplefilter("ignore")
     records = []
-    for seed in range(options.seeds):
-        rows, others = np.split(np.random.default_rng(seed).permutation(len(X)), [options.rows])
-        OTHER_ROWS.update(X=X.iloc[others], y=y[others])
-        held, rows = np.split(rows, [options.rows // 5 if options.holdout else 0])
-        holdout = (X.iloc[held], y[held]) if options.holdout else None
-        report = tabaudit.check(
-            model, X.iloc[rows], y[rows], holdout=holdout, access="context", seed=seed
-        )
-        records.append(coverage(report.to_dict()))
+    if options.resume and options.resume.exists():
+        records = [json.loads(line) for line in options.resume.read_text().splitlines()]
+    for seed in range(len(records), options.seeds):
+        records.append(coverage(audit(X, y, options, seed).to_dict()))
+        if options.resume:
+            with options.resume.open("a") as file:
+                print(json.dumps(records[-1]), file=file)
+    print(f"{len(records)} audits")
     print(pd.DataFrame(records, dtype=float).mean().round(3).to_string())
 
 

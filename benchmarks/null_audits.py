@@ -2,6 +2,9 @@
 
 The model is a real one, but whatever it is given, it is fitted on a fresh sample of other rows. It
 holds those rows, so that the threats which read a context have one to read.
+
+Contexts of half of the rows take a third of the fits. The gate passes only those of the deployed
+size, so without `--deployed` or `--holdout`, read the lines that say "within the limit".
 """
 
 import json
@@ -15,6 +18,7 @@ import tabaudit
 from benchmarks import tables
 from tabaudit.data.encoding import Encoding
 from tabaudit.defenses.base import Defense
+from tabaudit.results.limits import Limits
 
 OTHER_ROWS = {}
 
@@ -41,12 +45,17 @@ def coverage(report):
     for level, best in report["strongest"].items():
         record[f"strongest at {level}"] = covers(best["auc_interval"], 0.5)
         record[f"strongest at {level}, rate"] = covers(best["tpr_interval"], 0.01)
+        record[f"strongest at {level}, within the limits"] = (
+            best["auc_interval"][1] <= Limits().max_auc
+            and best["tpr_interval"][1] <= Limits().max_tpr
+        )
     record["epsilon is 0"] = report["epsilon"]["lower_bound"] == 0
     for name, threat in report["threats"].items():
         each = [*threat.get("columns", {}).values(), *threat.get("variants", {}).values()]
         if each:
             record[f"{name}, covered"] = all(covers(one["advantage_interval"], 0) for one in each)
-        record[f"{name}, pass"] = threat["verdict"] == "pass"
+            highest = max(one["advantage_interval"][1] for one in each)
+            record[f"{name}, within the limit"] = highest <= threat["limit"]
         record[f"{name}, fail"] = threat["verdict"] == "fail"
     return record | {verdict: report["verdict"] == verdict for verdict in ("pass", "fail")}
 
@@ -58,6 +67,8 @@ def audit(X, y, options, seed):
     if options.holdout:
         held, rows = np.split(rows, [options.rows // 5])
         design = {"holdout": (X.iloc[held], y[held])}
+    elif options.deployed:
+        design = {}
     else:
         design = {"context_size": options.rows // 2}
     return tabaudit.check(model, X.iloc[rows], y[rows], access="context", seed=seed, **design)
@@ -67,6 +78,7 @@ def main():
     parser = tables.parser(__doc__, seeds=200)
     parser.add_argument("--rows", type=int, default=600)
     parser.add_argument("--holdout", action="store_true", help="hold out a fifth of the rows")
+    parser.add_argument("--deployed", action="store_true", help="contexts of the deployed size")
     options = parser.parse_args()
     X, y = tables.load(options.folder, options.tables[0])
     # A record that the table holds twice would be a member and a stranger at once.

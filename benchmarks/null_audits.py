@@ -15,10 +15,14 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 import tabaudit
-from benchmarks import tables
+from benchmarks import tables, trials
 from tabaudit.data.encoding import Encoding
 from tabaudit.defenses.base import Defense
+from tabaudit.game.attempts import ENDED_EARLY
 from tabaudit.results.limits import Limits
+from tabaudit.threats.attribute import default_sensitive
+from tabaudit.threats.registry import THREATS
+from tabaudit.threats.trials import ALPHA, compare_pair
 
 OTHER_ROWS = {}
 
@@ -39,6 +43,15 @@ def covers(interval, value):
     return interval[0] <= value <= interval[1]
 
 
+def threat_record(name, intervals, limit):
+    lows, highs = np.transpose(intervals)
+    return {
+        f"{name}, covered": all(covers(interval, 0) for interval in intervals),
+        f"{name}, within the limit": bool(highs.max() <= limit),
+        f"{name}, fail": bool(lows.max() > limit),
+    }
+
+
 def coverage(report):
     attacks = {k: v for k, v in report["attacks"].items() if not k.startswith("best")}
     record = {name: covers(found["auc_interval"], 0.5) for name, found in attacks.items()}
@@ -53,17 +66,32 @@ def coverage(report):
     for name, threat in report["threats"].items():
         each = [*threat.get("columns", {}).values(), *threat.get("variants", {}).values()]
         if each:
-            record[f"{name}, covered"] = all(covers(one["advantage_interval"], 0) for one in each)
-            highest = max(one["advantage_interval"][1] for one in each)
-            record[f"{name}, within the limit"] = highest <= threat["limit"]
-        record[f"{name}, fail"] = threat["verdict"] == "fail"
+            intervals = [one["advantage_interval"] for one in each]
+            record |= threat_record(name, intervals, threat["limit"])
     return record | {verdict: report["verdict"] == verdict for verdict in ("pass", "fail")}
 
 
-def audit(X, y, options, seed):
+def threats_alone(model, X, y, seed):
+    """One pair of contexts and no references, which takes a fraction of an audit's time."""
+    columns = default_sensitive(X, y, trials.TARGET)
+    pair, record = trials.pair(model, X, y, "context", columns, seed=seed), {}
+    for threat in THREATS:
+        first, second = map(threat.attempt, pair)
+        keys = [key for key in first if key != ENDED_EARLY]
+        intervals = [
+            compare_pair(first[key], second[key], ALPHA / len(keys)).advantage_interval
+            for key in keys
+        ]
+        record |= threat_record(threat.name, intervals, threat.limit)
+    return record
+
+
+def measure(X, y, options, seed):
     rows, others = np.split(np.random.default_rng(seed).permutation(len(X)), [options.rows])
     OTHER_ROWS.update(X=X.iloc[others], y=y[others])
     model = Unrelated(DecisionTreeClassifier(min_samples_leaf=8, max_features=0.5))
+    if options.threats_alone:
+        return threats_alone(model, X.iloc[rows], y[rows], seed)
     if options.holdout:
         held, rows = np.split(rows, [options.rows // 5])
         design = {"holdout": (X.iloc[held], y[held])}
@@ -71,7 +99,8 @@ def audit(X, y, options, seed):
         design = {}
     else:
         design = {"context_size": options.rows // 2}
-    return tabaudit.check(model, X.iloc[rows], y[rows], access="context", seed=seed, **design)
+    report = tabaudit.check(model, X.iloc[rows], y[rows], access="context", seed=seed, **design)
+    return coverage(report.to_dict())
 
 
 def main():
@@ -79,6 +108,7 @@ def main():
     parser.add_argument("--rows", type=int, default=600)
     parser.add_argument("--holdout", action="store_true", help="hold out a fifth of the rows")
     parser.add_argument("--deployed", action="store_true", help="contexts of the deployed size")
+    parser.add_argument("--threats-alone", action="store_true", help="leave membership out")
     options = parser.parse_args()
     X, y = tables.load(options.folder, options.tables[0])
     # A record that the table holds twice would be a member and a stranger at once.
@@ -89,7 +119,7 @@ def main():
     if options.resume and options.resume.exists():
         records = [json.loads(line) for line in options.resume.read_text().splitlines()]
     for seed in range(len(records), options.seeds):
-        records.append(coverage(audit(X, y, options, seed).to_dict()))
+        records.append(measure(X, y, options, seed))
         if options.resume:
             with options.resume.open("a") as file:
                 print(json.dumps(records[-1]), file=file)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Array, Rows
+from tabaudit.arrays import Rows
 from tabaudit.data.table import Table
 from tabaudit.errors import AuditError, without_quoting_data
 from tabaudit.estimators import Estimator
 from tabaudit.game.setup import MOST_TRIAL_ROWS
-from tabaudit.game.swap import inside_and_outside, swapped
+from tabaudit.game.swap import swapped
 from tabaudit.game.trial import Trial
 from tabaudit.gate.judge import judge_harm_alone
 from tabaudit.models import identity, nesting
@@ -26,7 +26,7 @@ from tabaudit.threats.cells import is_right
 from tabaudit.threats.reconstruction import THREAT
 from tabaudit.threats.reconstruction.climb import climb
 from tabaudit.threats.reconstruction.grading import Copies
-from tabaudit.threats.trials import ALPHA, compare_sides
+from tabaudit.threats.trials import ALPHA, compare_pair
 from tabaudit.workflows.answers import harm_result
 from tabaudit.workflows.outcome import Outcome
 from tabaudit.workflows.requests import Inputs, ReconstructionRequest
@@ -134,14 +134,7 @@ def _attack(trial: Trial) -> list[Progress]:
 
 def _by_variant(pair: Sequence[Progress]) -> dict[str, Advantage]:
     first, second = (progress.copies.by_variant() for progress in pair)
-    return {key: _compare(first[key], second[key], ALPHA / len(first)) for key in first}
-
-
-def _compare(first: Array, second: Array, alpha: float) -> Advantage:
-    inside, outside = inside_and_outside(first.astype(float), second.astype(float))
-    member = np.repeat([True, False], len(inside))
-    person = np.tile(np.arange(len(inside)), 2)
-    return compare_sides(np.concatenate([inside, outside]), member, person, alpha)
+    return {key: compare_pair(first[key], second[key], ALPHA / len(first)) for key in first}
 
 
 def _cells_right(pair: Sequence[Progress]) -> float | None:
@@ -150,7 +143,7 @@ def _cells_right(pair: Sequence[Progress]) -> float | None:
 
 
 def _line(pair: Sequence[Progress]) -> Line:
-    found = _compare(pair[0].copies.near, pair[1].copies.near, ALPHA)
+    found = compare_pair(pair[0].copies.near, pair[1].copies.near, ALPHA)
     return {
         "Queries": pair[0].queries,
         "Members rebuilt": found.members,

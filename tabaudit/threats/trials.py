@@ -11,6 +11,7 @@ from tabaudit.errors import AuditError
 from tabaudit.game.attempts import ENDED_EARLY, Attempt
 from tabaudit.game.lines import Lines
 from tabaudit.game.play import Game, Played
+from tabaudit.game.swap import inside_and_outside
 from tabaudit.results.harms import Advantage, Harm, NoHarm
 from tabaudit.stats.advantage import advantage
 from tabaudit.threats.threat import Scope, Threat
@@ -70,10 +71,18 @@ def _advantage(lines: Lines, success: Array, alpha: float) -> Advantage:
     won, member, person = success[tried].astype(float), lines.member[tried], lines.unit[tried]
     if member.all() or not member.any():
         raise AuditError("A threat was tried on one side only, so there is no verdict.")
-    return compare_sides(won, member, person, alpha)
+    return _compare_sides(won, member, person, alpha)
 
 
-def compare_sides(won: Array, member: Array, person: Array, alpha: float) -> Advantage:
+def compare_pair(first: Array, second: Array, alpha: float) -> Advantage:
+    """From the successes in two swapped trials that were played on their own."""
+    inside, outside = inside_and_outside(first.astype(float), second.astype(float))
+    member = np.repeat([True, False], len(inside))
+    person = np.tile(np.arange(len(inside)), 2)
+    return _compare_sides(np.concatenate([inside, outside]), member, person, alpha)
+
+
+def _compare_sides(won: Array, member: Array, person: Array, alpha: float) -> Advantage:
     gap = advantage(won, member, person, alpha)
     return Advantage(
         members=won[member].mean(),

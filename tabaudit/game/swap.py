@@ -12,7 +12,7 @@ from tabaudit.models import nesting
 
 def is_member_first(targets: int) -> Array:
     """Whether each target is in the context of the first trial. The others are in the second."""
-    return np.arange(targets) % 2 == 0
+    return np.asarray(np.arange(targets) % 2 == 0)
 
 
 def swapped(unfitted: Trial) -> Iterator[Trial]:

@@ -138,7 +138,7 @@ class HeldRows:
 
     def is_column(self, name: ColumnName | None) -> Array:
         """A mask over the columns. None stands for the target."""
-        return np.array([own == name for own in [*self._names, None]])[self._varies]
+        return np.compress(self._varies, [own == name for own in [*self._names, None]])
 
     def _shown(self, rows: Rows) -> Rows:
         return Rows(self._in_held_columns(rows.X)[self._names], rows.y)

@@ -22,7 +22,7 @@ from tabaudit.threats.reconstruction.levels import Levels
 from tabaudit.threats.reconstruction.pool import partners, starting_pool
 
 if TYPE_CHECKING:
-    from tabaudit.models.embedding import AttentionSpace, Embedded
+    from tabaudit.models.embedding import AttentionSpace
 
 STEPS = 15
 # In a step, this many cells of each row are changed one by one, and then those that helped at once.
@@ -100,7 +100,12 @@ class _Climber:
         self._remember(pool, space.first.queries)
         self._jitter = self._measure_jitter(pool[:JITTER_ROWS])
         self._partner = partners(levels, pool)
-        self._start_from(pool, space.first)
+        nearest, self._distance = self._match(space.first.queries)
+        self.rows: Array = pool[nearest]
+        self._queries: Array = space.first.queries[nearest]
+        self._outputs: Array = space.first.seen.outputs(classes)[nearest]
+        # Each row with all the changes that helped in the last step.
+        self._combined: Array = pool[nearest]
 
     def targets(self) -> Array:
         """Classes are solved for. A regressor's prediction for the rebuilt row does better."""
@@ -109,7 +114,7 @@ class _Climber:
         return np.asarray(self._classes[self._solved])
 
     def step(self) -> None:
-        key_map = self._learn_map()
+        key_map = self._learn_map(self._queries, self._distance)
         goal = self._goal(key_map)
         miss = goal - self._queries @ key_map.of_query
         changes = self._promising_changes(miss, key_map)
@@ -155,25 +160,21 @@ class _Climber:
             return None
         return np.asarray(shift.T @ shift / len(shift))
 
-    def _start_from(self, pool: Array, asked: "Embedded") -> None:
-        queries = asked.queries
-        nearest, self._distance = pairwise_distances_argmin_min(
-            unit_length(self._space.keys), unit_length(queries)
-        )
+    def _match(self, queries: Array) -> tuple[Array, Array]:
+        """For each key, the nearest of the pool's queries and its distance."""
+        keys = unit_length(self._space.keys)
+        nearest, distance = pairwise_distances_argmin_min(keys, unit_length(queries))
         for _ in range(FIRST_MATCHINGS):
-            self._queries = queries[nearest]
-            key_map = self._learn_map()
-            nearest, self._distance = pairwise_distances_argmin_min(
+            key_map = self._learn_map(queries[nearest], distance)
+            nearest, distance = pairwise_distances_argmin_min(
                 self._goal(key_map), queries @ key_map.of_query
             )
-        self.rows: Array = pool[nearest]
-        self._queries, self._combined = queries[nearest], pool[nearest]
-        self._outputs = asked.seen.outputs(self._classes)[nearest]
+        return nearest, distance
 
-    def _learn_map(self) -> KeyMap:
-        paired = np.argsort(self._distance)[: int(np.ceil(PAIRED_SHARE * len(self._distance)))]
-        queries, keys = self._queries[paired], self._space.keys[paired]
-        return KeyMap.learn(queries, self._labels[paired], keys, self._directions, self._jitter)
+    def _learn_map(self, queries: Array, distance: Array) -> KeyMap:
+        paired = np.argsort(distance)[: int(np.ceil(PAIRED_SHARE * len(distance)))]
+        labels, keys = self._labels[paired], self._space.keys[paired]
+        return KeyMap.learn(queries[paired], labels, keys, self._directions, self._jitter)
 
     def _goal(self, key_map: KeyMap) -> Array:
         """Where each row's query should land."""

@@ -59,6 +59,8 @@ class Delivery:
         report = Report.of(with_sources(outcome, self.sources, self.output))
         report.save(self.out)
         others = "report.json" if report.rows is None else "report.json and rows.csv"
+        if report.people is not None:
+            others = "report.json, rows.csv and people.csv"
         lines = [*closing, f"Report: {self.out / PAGE_FILE}, with {others}"]
         if not self.no_track:
             try:

@@ -24,6 +24,7 @@ from tabaudit.execution.workers import Workers
 from tabaudit.gate.policy import WantedLimits
 from tabaudit.results.envelope import Source
 from tabaudit.results.figures import DEFAULT_PRIOR
+from tabaudit.threats.membership.retrial import ROUNDS as RETRIAL_ROUNDS
 from tabaudit.workflows.consent import require_consent
 from tabaudit.workflows.planning import context_size, deployed_size, planned_fits
 
@@ -97,7 +98,7 @@ class GameRequest(Request, ABC):
         """About how often the model will be fitted."""
 
     def in_words(self, fits: int) -> str:
-        return f"about {fits} times"
+        return f"about {fits} times (and up to {RETRIAL_ROUNDS} more to follow up a finding)"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,6 +38,8 @@ class Harm:
     limit: float
     by_key: Mapping[str, Advantage]
     """By column, or by variant of the attack."""
+    ended_early: bool = False
+    """If so, the whole attack would achieve more."""
 
     @property
     def worst(self) -> Advantage:

@@ -35,7 +35,9 @@ class TrialThreat(Threat[Harm | NoHarm]):
 
     def find(self, played: Played, scope: Scope) -> Harm | NoHarm:
         if not includes(scope.widest_access, self.lowest_access):
-            return NoHarm(self.question, f"it needs {self.lowest_access} access")
+            return NoHarm(
+                self.question, f"it needs {self.lowest_access} access, and the audit is for less"
+            )
         if self.name not in played.game.attempts:
             return NoHarm(self.question, "the fail was certain before", applies=True)
         tried = {one.key: won for one, won in played.successes.items() if one.threat == self.name}
@@ -47,7 +49,7 @@ class TrialThreat(Threat[Harm | NoHarm]):
         by_key = {key: _advantage(lines, won, alpha) for key, won in tried.items()}
         if ended_early:
             by_key = {key: _open_upwards(found) for key, found in by_key.items()}
-        return Harm(self.question, self.success, self.limit, by_key)
+        return Harm(self.question, self.success, self.limit, by_key, bool(ended_early))
 
     def _excuse(self, played: Played) -> str:
         excuses: Sequence[str] = [

@@ -63,12 +63,13 @@ def harm_result(name: str, harm: Harm, verdict: Verdict, limit: float) -> Threat
     worst = harm.worst
     key = next(key for key, found in harm.by_key.items() if found is worst)
     which = f" ({key})" if name == BY_COLUMN else ""
+    proviso = " The attack was stopped there." if harm.ended_early else ""
     result = ThreatResult(
         question=harm.question,
         verdict=verdict,
         reason=(
             f"{harm.success[0].upper()}{harm.success[1:]}{which} for {worst.members:.0%} of the "
-            f"members, and for {worst.others:.0%} of the others."
+            f"members, and for {worst.others:.0%} of the others.{proviso}"
         ),
         limit=limit,
         **dict(worst),

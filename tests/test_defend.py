@@ -63,6 +63,7 @@ def test_the_whole_way(cli, write_patients):
     accuracy = result.costs["accuracy"]
     assert accuracy.after == result.after.utility.accuracy == pytest.approx(right.mean())
     assert accuracy.after_interval[0] < accuracy.after < accuracy.after_interval[1]
+    assert result.costs["log_loss"].after == result.after.utility.log_loss
     by_group = {cost.group: cost.after for cost in result.costs_by_group}
     assert by_group["ill"] == pytest.approx(right[reserved.outcome == "ill"].mean())
     assert by_group["east"] == pytest.approx(right[reserved.ward == "east"].mean())

@@ -186,6 +186,8 @@ def _typed_like(table: Table, rows: pd.DataFrame, name: str) -> Rows:
     own_name = {str(column): column for column in (*table.X, table.target)}
     target = find_column(rows, table.target)
     rows = rows.rename(columns={target: table.target})
+    spelled = {find_column(rows, own, required=False): own for own in own_name if not own.isdigit()}
+    rows = rows.rename(columns=spelled)
     extra = [column for column in rows if str(column) not in own_name]
     if extra:
         raise AuditError(f"{name} has {len(extra)} columns that the audited data lacks.")

@@ -22,6 +22,7 @@ from tabaudit.results.audit import AuditResult
 from tabaudit.results.drawn_file import FileTest
 from tabaudit.results.membership import Holdings
 from tabaudit.stats.roc import Roc
+from tabaudit.workflows.cost import Predictions
 from tabaudit.workflows.outcome import Outcome, envelope
 from tabaudit.workflows.planning import plan_blocks
 from tabaudit.workflows.single_audit import Audit
@@ -55,10 +56,12 @@ def everyone(table: Table) -> Table:
 def conclude(audit: Audit, draws: Measured, runner: Runner) -> Outcome[AuditResult]:
     """The judge's verdict on the draws and the file together. `audit` is as for `gate`."""
     file = _play_file(audit, runner)
+    assert audit.subject.fitted is not None
     findings = replace(
         draws.findings,
         file=_test(file, draws, audit),
-        utility=file.utility,
+        # Not the round's own: capture rounds differently, which can tip a close prediction.
+        utility=Predictions.of(audit.subject.fitted, audit.table).utility(),
         classes_in_context=file.classes_in_context,
         holdings=_with_copies(draws.findings.holdings, file),
     )

@@ -2,9 +2,6 @@
 
 The model is a real one, but whatever it is given, it is fitted on a fresh sample of other rows. It
 holds those rows, so that the threats which read a context have one to read.
-
-Contexts of half of the rows take a third of the fits. The gate passes only those of the deployed
-size, so without `--deployed` or `--holdout`, read the lines that say "within the limit".
 """
 
 import json
@@ -92,14 +89,13 @@ def measure(X, y, options, seed):
     model = Unrelated(DecisionTreeClassifier(min_samples_leaf=8, max_features=0.5))
     if options.threats_alone:
         return threats_alone(model, X.iloc[rows], y[rows], seed)
+    design = {}
     if options.holdout:
         held, rows = np.split(rows, [options.rows // 5])
         design = {"holdout": (X.iloc[held], y[held])}
-    elif options.deployed:
-        design = {}
-    else:
-        design = {"context_size": options.rows // 2}
-    report = tabaudit.check(model, X.iloc[rows], y[rows], access="context", seed=seed, **design)
+    report = tabaudit.check(
+        model, X.iloc[rows], y[rows], access=options.access, seed=seed, **design
+    )
     return coverage(report.to_dict())
 
 
@@ -107,7 +103,7 @@ def main():
     parser = tables.parser(__doc__, seeds=200)
     parser.add_argument("--rows", type=int, default=600)
     parser.add_argument("--holdout", action="store_true", help="hold out a fifth of the rows")
-    parser.add_argument("--deployed", action="store_true", help="contexts of the deployed size")
+    parser.add_argument("--access", default="probabilities")
     parser.add_argument("--threats-alone", action="store_true", help="leave membership out")
     options = parser.parse_args()
     X, y = tables.load(options.folder, options.tables[0])

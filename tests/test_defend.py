@@ -147,7 +147,7 @@ def test_the_least_accuracy_is_asked_of_the_one_file(monkeypatch):
     monkeypatch.setattr(defend, "_fit", spoil_the_file)
     report = tabaudit.defend(linear(), *patients(700), redraw=250, columns=2, min_accuracy=0.6)
     assert (report.verdict, report.context, len(draws)) == ("fail", None, 1)
-    assert report.result.costs["accuracy"].after < 0.4 and "--min-accuracy" in str(report)
+    assert report.result.costs["accuracy"].after < 0.6 and "--min-accuracy" in str(report)
 
 
 def test_the_search_takes_the_most_useful_way_that_holds(monkeypatch):

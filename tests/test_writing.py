@@ -3,11 +3,12 @@ import errno
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tabaudit import AuditError
 from tabaudit.data import writing
-from tabaudit.data.writing import all_or_nothing, whole_or_nothing
+from tabaudit.data.writing import all_or_nothing, whole_or_nothing, write_context
 
 SUMMARY, ROWS, PAGE = (Path("out", name) for name in ("report.json", "rows.csv", "report.html"))
 FULL = OSError(errno.ENOSPC, "No space left on device")
@@ -66,3 +67,9 @@ def test_one_file_that_fails_is_an_error_of_both_kinds():
 def test_the_examples_in_the_docstrings():
     results = doctest.testmod(writing)
     assert results.attempted and not results.failed
+
+
+def test_whole_numbers_with_gaps_are_written_without_a_point():
+    frame = pd.DataFrame({"stage": [1, None, 3], "dose": [0.5, None, 2], "cost": [1.0, 2.0, 3.0]})
+    write_context(frame, Path("safe.csv"))
+    assert Path("safe.csv").read_text().split()[1:] == ["1,0.5,1.0", ",,2.0", "3,2.0,3.0"]

@@ -159,7 +159,15 @@ def write_context(frame: pd.DataFrame, path: Path) -> None:
         frame.rename(columns=str).to_parquet(path, index=False)
     else:
         separator = "\t" if path.suffix.lower() == ".tsv" else ","
-        frame.apply(_with_full_years).to_csv(path, index=False, sep=separator)
+        spelled = frame.apply(_with_full_years).apply(_without_needless_point)
+        spelled.to_csv(path, index=False, sep=separator)
+
+
+def _without_needless_point(column: pd.Series) -> pd.Series:
+    """Whole numbers with gaps are held as floats. Without gaps, the point keeps their type."""
+    if column.dtype != float or not column.hasnans:
+        return column
+    return column.convert_dtypes() if column.abs().max() < 2**53 else column
 
 
 def _with_full_years(column: pd.Series) -> pd.Series:

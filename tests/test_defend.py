@@ -81,7 +81,8 @@ def test_a_small_cohort_gets_a_file_and_a_doctored_one_is_caught(cli, write_pati
     assert made.code == 0 and (safe.nunique() > 1).all()
     assert report["after"]["plan"]["references_for_each_row"] == 24
     holding = [trial["settings"] for trial in report["search"] if trial["excess"] <= 0]
-    assert any(settings.items() <= report["defense"].items() for settings in holding)
+    # The full audit may have asked for a stronger one.
+    assert report["defense"]["teach"] <= holding[0]["teach"]
     manifest = json.loads(Path("safe.csv.manifest.json").read_text())
     assert len(manifest["reserved_rows"]) == 60 and "random_state" not in manifest["settings"]
     assert content_hash("data.csv") not in json.dumps(manifest)

@@ -23,7 +23,7 @@ SWEEP_POINTS: list[Settings] = [
     {"k": USUAL_K, "redraw": 250, "columns": 16},
 ]
 # The default teaches with this share, and with less where the teacher has more than one free
-# figure for this many people. It keeps the gate's limits on the benchmark tables, with room.
+# figure for this many people. `benchmarks.default_defense` holds it against the gate's limits.
 SAFE_SHARE, PEOPLE_PER_FIGURE = 0.6, 10
 
 

@@ -57,6 +57,8 @@ class Setup:
     opens: bool = False
     attempts: Mapping[str, Attempt] = field(default_factory=dict)
     sensitive: tuple[ColumnName, ...] = ()
+    trial_tosses: int = 1
+    """In how many tosses of a block the threats beyond membership are tried."""
 
     def places(self, blocks: Sequence[Block]) -> list[Place]:
         one_target = bool(self.table.held_out.any())
@@ -64,7 +66,7 @@ class Setup:
         people_tried = 0
         for block in blocks:
             for index in range(1 if one_target else 0, len(block.toss)):
-                on_trial = block.toss[index] == 0 and people_tried < PEOPLE_ON_TRIAL
+                on_trial = block.toss[index] < self.trial_tosses and people_tried < PEOPLE_ON_TRIAL
                 places.append(Place(len(places), block, index, bool(on_trial)))
             people_tried += len(np.unique(self.table.unit[block.pool]))
         return places
@@ -77,7 +79,15 @@ class Setup:
             list(self.attempts),
             self.sensitive,
         )
-        options = (self.size, self.seed, self.access, self.top_k, self.inspects, self.opens)
+        options = (
+            self.size,
+            self.seed,
+            self.access,
+            self.top_k,
+            self.trial_tosses,
+            self.inspects,
+            self.opens,
+        )
         about = (self.subject.key, self.table.digest)
         return str(joblib.hash((__version__, about, plan, recorded, options)))
 

@@ -30,6 +30,8 @@ from tabaudit.workflows.write_up import Measured
 
 # People times tosses. With fewer, the intervals leave no room below the limits of `defend`.
 ENOUGH_TOSSES_OF_PEOPLE, MOST_TOSSES = 3600, 16
+# With one toss, the other threats' intervals often reach their limits by chance alone.
+TRIAL_TOSSES = 3
 # The chance that the test doubts a sound file. It is small, since no file is drawn twice.
 ALPHA = 0.001
 
@@ -46,7 +48,8 @@ def measure_draws(audit: Audit, runner: Runner, label: str) -> Measured:
     tosses = math.ceil(ENOUGH_TOSSES_OF_PEOPLE / (table.unit.max() + 1))
     tosses = min(max(tosses, REFERENCE_TOSSES), MOST_TOSSES)
     blocks = plan_blocks(table, audit.size, True, audit.seed, tosses)
-    return replace(audit, table=table, stops_early=False).measure(runner, label, blocks)
+    draws = replace(audit, table=table, trial_tosses=TRIAL_TOSSES, stops_early=False)
+    return draws.measure(runner, label, blocks)
 
 
 def everyone(table: Table) -> Table:

@@ -53,6 +53,7 @@ class Audit:
     """Empty for the default columns."""
     membership_only: bool = False
     """For a comparison, which is no verdict."""
+    trial_tosses: int = 1
     stops_early: bool = False
     """If the targets alone make a fail certain, no reference is fitted."""
     tries_remedies: bool = False
@@ -81,6 +82,7 @@ class Audit:
             self.seed,
             access=self.policy.access,
             top_k=self.top_k,
+            trial_tosses=self.trial_tosses,
             inspects=True,
             opens=self.policy.covers_context,
         )

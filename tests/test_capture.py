@@ -17,7 +17,7 @@ from benchmarks.checkpoints import FAMILIES, TABPFN
 from tabaudit.access import LEVELS
 from tabaudit.defenses import DEFENSES, make_defense
 from tabaudit.models import cpu, kernel
-from tabaudit.models.capture import Request, observe
+from tabaudit.models.capture import Request, context_kept, observe
 from tabaudit.models.edits import Edit
 from tabaudit.models.reference import paper_signals, slow_capture
 from tabaudit.threats.membership.amia import peak_signals
@@ -73,6 +73,35 @@ def test_the_captured_weights_are_the_ones_that_make_the_output(build, family):
     )
     np.testing.assert_allclose(same, fitted.predict_proba(X), atol=1e-5)
     assert np.abs(reversed_ - same).max() > 1e-5
+
+
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("family", TABPFN)
+def test_a_kept_context_is_encoded_once_and_changes_no_answer(build, family, regression):
+    fitted = build(family, regression).fit(X[:N], X[:N, 0] if regression else Y[:N])
+    expected = tabaudit.capture(fitted, X[N:])
+    network, rows_seen = fitted.models_[0], []
+    first_block = (getattr(network, "blocks", None) or network.icl_blocks)[0]
+    first_block.register_forward_hook(lambda _, args, output: rows_seen.append(output[0].shape[1]))
+    with context_kept(fitted):
+        tabaudit.capture(fitted, X[:7])
+        rows_seen.clear()
+        seen = tabaudit.capture(fitted, X[N:])
+    assert set(rows_seen) == {len(X[N:])}
+    assert_same_attention(seen, expected)
+    name = "predictions" if regression else "probabilities"
+    np.testing.assert_allclose(getattr(seen, name), getattr(expected, name), atol=1e-4)
+    assert "forward" not in vars(network)
+
+
+def test_a_kept_context_changes_no_answer_where_a_column_varies_in_the_queries_only(build):
+    context = X[:N].copy()
+    context[:, 3] = np.where(np.arange(N) % 2, 1.0, np.nan)
+    fitted = build("v2").fit(context, Y[:N])
+    expected = fitted.predict_proba(X[N:])
+    with context_kept(fitted):
+        fitted.predict_proba(context[:7])
+        np.testing.assert_allclose(fitted.predict_proba(X[N:]), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -23,6 +23,7 @@ from tabaudit.game.signals import CouldNotRead, Holding, NotApplicable, Scene, S
 from tabaudit.game.subject import Subject
 from tabaudit.game.trial import Trial
 from tabaudit.models import nesting
+from tabaudit.models.capture import context_kept
 from tabaudit.models.hidden import HiddenModel, hidden_models, networks_that_run
 from tabaudit.models.observation import Request
 
@@ -110,12 +111,14 @@ def _fit(game: Round) -> Estimator:
 def _record(fitted: Estimator, game: Round) -> Record:
     variations = {sensor.name(): _variations(sensor, fitted, game) for sensor in game.sensors}
     opaque = game.finds_hidden_models and not game.subject.shows_attention
-    with networks_that_run() if opaque else nullcontext(set[str]()) as libraries:
-        answers = _ask(fitted, game, variations)
     holding = _holding(fitted, game)
-    scene = Scene(game.queries, game.classes, answers.seen, answers.varied, holding)
-    readings = _read(game.sensors, scene, answers, variations, game.with_variations)
-    successes, inapplicable = _attempt(holding, game)
+    # Without a trial, one call asks everything.
+    with context_kept(fitted) if game.trial else nullcontext():
+        with networks_that_run() if opaque else nullcontext(set[str]()) as libraries:
+            answers = _ask(fitted, game, variations)
+        scene = Scene(game.queries, game.classes, answers.seen, answers.varied, holding)
+        readings = _read(game.sensors, scene, answers, variations, game.with_variations)
+        successes, inapplicable = _attempt(holding, game)
     defenses = defenses_in(fitted)
     remarks = Remarks(
         context_rows=len(game.context.y),

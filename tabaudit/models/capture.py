@@ -1,6 +1,7 @@
 """Query a fitted estimator, through its pipeline and defenses, and keep what an attacker sees."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from tabaudit.models.family import Family
 from tabaudit.models.observation import Attention, Observation, Request, TopRows
 from tabaudit.models.registry import family_of
 
-__all__ = ["Observation", "Request", "attention_by_layer", "no_adapter", "observe"]
+__all__ = ["Observation", "Request", "attention_by_layer", "context_kept", "no_adapter", "observe"]
 
 
 def observe(fitted: Estimator, X: TableLike, request: Request) -> Observation:
@@ -30,6 +31,17 @@ def observe(fitted: Estimator, X: TableLike, request: Request) -> Observation:
     if family is None:
         raise AuditError(no_adapter(fitted))
     return _predict_through_tap(family, fitted, X, request)
+
+
+@contextmanager
+def context_kept(fitted: Estimator) -> Iterator[None]:
+    """For several calls of `observe`: the model encodes its context only for the first."""
+    model = nesting.core(fitted)
+    family = family_of(model)
+    with ExitStack() as stack:
+        if family is not None:
+            family.keep_context(model, stack)
+        yield
 
 
 def attention_by_layer(fitted: Estimator, X: TableLike, context_rows: int) -> dict[str, Array]:

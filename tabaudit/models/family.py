@@ -119,6 +119,13 @@ class Family(ABC):
         """Settings of the process that hold while an estimator is fitted."""
         return nullcontext()
 
+    def keep_context(self, fitted: Estimator, stack: ExitStack) -> None:
+        """Until the stack closes, answer queries without encoding the context again, if possible.
+
+        The answers must stay as they are.
+        """
+        return
+
     def prepare_input(self, estimator: Estimator, X: pd.DataFrame) -> pd.DataFrame:
         """The frame as this estimator, fitted or not, would get it in deployment.
 

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from tabaudit.arrays import Array, Task
 from tabaudit.data.encoding import is_date
 from tabaudit.estimators import TableLike
-from tabaudit.models import tabpfn_attention
+from tabaudit.models import tabpfn_attention, tabpfn_reuse
 from tabaudit.models.checkpoints import entries
 from tabaudit.models.family import (
     Capacity,
@@ -155,6 +155,9 @@ class TabPFN(Family):
 
     def hook(self, fitted: TabPFNEstimator, tap: Tap, stack: ExitStack) -> None:
         tabpfn_attention.connect(fitted, tap, stack)
+
+    def keep_context(self, fitted: TabPFNEstimator, stack: ExitStack) -> None:
+        tabpfn_reuse.keep_contexts(fitted, stack)
 
     def regress(
         self, fitted: TabPFNRegressor, X: TableLike, y: Array | None

@@ -80,9 +80,10 @@ def test_a_large_model_fails_on_plain_queries_alone(mini, monkeypatch, with_hold
 
 def test_a_long_score_tells_its_headline_and_one_estimate_first(cli, write_patients, monkeypatch):
     monkeypatch.setattr("tabaudit.execution.progress.LONG_SECONDS", 0)
+    monkeypatch.setattr("tabaudit.execution.progress.SECONDS_FOR_A_PACE", 0)
     write_patients(200)
     said = cli("score --data data.csv --model tests.samples:telling --no-track").err.splitlines()
-    assert [line[:14] for line in said[:2]] == ["So far, on 200", "Up to about 18"]
+    assert [line[:14] for line in said[:2]] == ["This is a long", "So far, on 200"]
     assert sum("min left" in line for line in said) == 1
 
 

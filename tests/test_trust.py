@@ -11,7 +11,7 @@ import pytest
 from sklearn.calibration import CalibratedClassifierCV
 
 import tabaudit
-from tabaudit.execution.runner import Runner
+from tabaudit.execution.runner import Job, Runner
 from tabaudit.execution.shelf import Shelf
 from tabaudit.execution.workers import is_exposed
 from tabaudit.models.hosted import hosted_service
@@ -108,7 +108,7 @@ def run_jobs(factor, count, calls, proofs=()):
         calls.append(number)
         return {"score": np.array([factor * number])}
 
-    tasks = {number: lambda number=number: number for number in range(1, count + 1)}
+    tasks = {number: Job(lambda number=number: number) for number in range(1, count + 1)}
     done = Runner(shelf=Shelf(Path("kept"))).run("Jobs", "key", work, tasks, proofs)
     return [int(arrays["score"][0]) for arrays in done.values()]
 

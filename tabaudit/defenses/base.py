@@ -169,6 +169,14 @@ class Defense(nesting.Wrapper, MetaEstimatorMixin, BaseEstimator):
         """Whether the context is meant to be safe in the attacker's hands."""
         return self.changes_rows
 
+    def context_rows(self, rows: int) -> int:
+        """About how many rows the model gets in place of so many, for estimates of time."""
+        return rows
+
+    def further_fits(self) -> int:
+        """How often making those rows fits the model, for estimates of time."""
+        return 0
+
     def settings(self) -> Settings:
         """Enough to build the defense again, and never to replay its randomness."""
         return {

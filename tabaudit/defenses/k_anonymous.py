@@ -135,6 +135,16 @@ class KAnonymousContext(Defense):
     def replaces_every_row(self) -> bool:
         return self.share == 1
 
+    def context_rows(self, rows: int) -> int:
+        if self.share < 1:
+            return rows
+        if self._is_taught:
+            return min(self._row_count(rows), MOST_TAUGHT_ROWS_PER_PERSON * rows)
+        return min(self._row_count(rows), rows) if self.redraw else rows // self._k
+
+    def further_fits(self) -> int:
+        return self.lessons
+
     def achieved(self) -> Settings:
         return {
             "k_achieved": self.k_achieved_,

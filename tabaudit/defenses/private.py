@@ -93,6 +93,9 @@ class PrivateContext(Defense):
     ) -> bool:
         return "epsilon" in values
 
+    def context_rows(self, rows: int) -> int:
+        return self.rows
+
     def explain(self) -> str:
         return (
             "The rows were replaced by made-up ones, drawn from noisy statistics that are "

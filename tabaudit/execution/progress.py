@@ -1,57 +1,65 @@
-"""One count of jobs for a whole command: a bar on a terminal, and one estimate if it is long."""
+"""One measure of work for a whole command: a bar on a terminal, and an estimate if it is long."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from statistics import median
+from dataclasses import dataclass
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 LONG_SECONDS = 60
-# The first two fits also carry the threats beyond membership, so they say little about the rest.
-UNUSUAL_JOBS, JOBS_FOR_AN_ESTIMATE = 2, 4
+# A first job also loads libraries, so the pace is trusted only after this long.
+SECONDS_FOR_A_PACE = 8
+# The estimate is given anew only if the work grows by more than it promises to be good within.
+TOLERANCE = 2
 
 
 @dataclass
 class Meter:
-    expected: int = 0
-    """About how many jobs the command takes in all."""
+    """Work may be in any unit. Jobs that are cheap beside the rest may count as none."""
+
     quiet: bool = False
-    done: int = 0
-    _seconds: list[float] = field(default_factory=list)
+    expected: float = 0
+    """About how much work the command takes in all."""
+    done: float = 0
+    _timed_work: float = 0
+    _timed_seconds: float = 0
+    _first_pace: float | None = None
+    _announced: float = 0
 
     @property
     def seconds_left(self) -> float | None:
-        usual = self._seconds[UNUSUAL_JOBS:] or self._seconds
-        if not usual:
-            return None
-        # Workers finish in bursts, so pairs are timed.
-        pairs = [
-            sum(usual[at : at + 2]) / len(usual[at : at + 2]) for at in range(0, len(usual), 2)
-        ]
-        return median(pairs) * max(0, self.expected - self.done)
+        pace = self._first_pace
+        if self._timed_work and self._timed_seconds >= SECONDS_FOR_A_PACE:
+            pace = self._timed_seconds / self._timed_work
+        return None if pace is None else pace * max(0, self.expected - self.done)
 
     @property
     def is_long(self) -> bool:
         return (self.seconds_left or 0) > LONG_SECONDS
 
+    def start_with_pace(self, seconds_per_work: float) -> None:
+        """Where one job is too long to wait for, a small trial gives the first estimate."""
+        self._first_pace = seconds_per_work
+
     def say(self, text: str) -> None:
         self._console().print(text, markup=False, highlight=False, soft_wrap=True)
 
+    def skip(self, label: str, kept: int, jobs: int, work: float) -> None:
+        self.say(f"{label}: {kept} of {jobs} jobs are kept from an earlier run.")
+        self.done += work
+
     @contextmanager
-    def stage(self, label: str, jobs: int, kept: int) -> Iterator[Callable[[], None]]:
-        """Yields the function to call after each job. Each stage goes on with the same bar."""
-        if kept:
-            self.say(f"{label}: {kept} of {jobs} jobs are kept from an earlier run.")
-        self.expected = max(self.expected, self.done + jobs)
-        self.done += kept
+    def stage(self, label: str, work: float) -> Iterator[Callable[[float], None]]:
+        """Yields the function to call with each finished job's work. Stages share one bar."""
+        self.expected = max(self.expected, self.done + work)
+        self._announce()
         console, last = self._console(), time.monotonic()
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
-            MofNCompleteColumn(),
+            TaskProgressColumn(),
             TextColumn("{task.fields[left]}"),
         )
         # A notebook asks for colors too, but would keep every frame of the bar.
@@ -59,19 +67,26 @@ class Meter:
         with Progress(*columns, console=console, transient=True, disable=not live) as bar:
             task = bar.add_task(label, total=self.expected, completed=self.done, left=self._left())
 
-            def advance() -> None:
+            def advance(work: float) -> None:
                 nonlocal last
-                self._seconds.append(time.monotonic() - last)
-                self.done, last = self.done + 1, time.monotonic()
+                if work:
+                    self._timed_work += work
+                    self._timed_seconds += time.monotonic() - last
+                self.done, last = self.done + work, time.monotonic()
                 bar.update(task, completed=self.done, left=self._left())
-                if len(self._seconds) == JOBS_FOR_AN_ESTIMATE and self.is_long and not live:
-                    self.say(f"Up to about {self.expected} fits in all, {self._left()}.")
+                self._announce()
 
             yield advance
 
+    def _announce(self) -> None:
+        if self.is_long and self.expected > TOLERANCE * self._announced:
+            start = "There is more to do than expected" if self._announced else "This is a long run"
+            self.say(f"{start}: {self._left()}.")
+            self._announced = self.expected
+
     def _left(self) -> str:
         seconds = self.seconds_left
-        if seconds is None or len(self._seconds) < JOBS_FOR_AN_ESTIMATE:
+        if seconds is None:
             return ""
         return f"about {seconds / 60:.0f} min left" if self.is_long else f"{seconds:.0f} s left"
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,11 +12,19 @@ from tabaudit.execution.progress import Meter
 from tabaudit.execution.shelf import Arrays, Shelf
 from tabaudit.execution.workers import Workers
 
-__all__ = ["Arrays", "Runner"]
+__all__ = ["Arrays", "Job", "Runner"]
 
 Task = TypeVar("Task")
 Audit = Callable[["Runner"], str]
 """A whole audit, which returns its figures as JSON."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[Task]):
+    task: Callable[[], Task]
+    """Arguments are built late, so that few exist at once."""
+    work: float = 0
+    """For the meter."""
 
 
 @dataclass(frozen=True)
@@ -29,69 +37,77 @@ class Runner:
         self,
         label: str,
         key: str,
-        work: Callable[[Task], Arrays],
-        tasks: Mapping[int, Callable[[], Task]],
+        do: Callable[[Task], Arrays],
+        jobs: Mapping[int, Job[Task]],
         proofs: Collection[int] = (),
     ) -> dict[int, Arrays]:
-        """`work(task())` for each task. Arguments are built late, so that few exist at once.
+        """`do(job.task())` for each job.
 
         Kept jobs are used only if `proofs`, or else the first of them, come out the same again.
         """
-        named = {f"{key}/{number}": task for number, task in tasks.items()}
-        done = self._run_named(label, work, named, [f"{key}/{number}" for number in proofs])
-        return dict(zip(tasks, done, strict=True))
+        named = {f"{key}/{number}": job for number, job in jobs.items()}
+        done = self._run_named(label, do, named, [f"{key}/{number}" for number in proofs])
+        return dict(zip(jobs, done, strict=True))
 
-    def run_audits(self, label: str, audits: Mapping[str, Audit]) -> list[str]:
-        """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
+    def run_audits(self, label: str, audits: Mapping[str, tuple[Audit, float]]) -> list[str]:
+        """Each comes with its work.
+
+        Whole audits go to the workers if there are enough for all; otherwise their fits do.
+        """
+        self.meter.expected = sum(work for _, work in audits.values())
         if 1 < self.workers.count() <= len(audits):
-            for_audits, for_fits = replace(self, meter=Meter(quiet=self.meter.quiet)), Runner()
+            for_audits, for_fits = self, Runner()
         else:
             for_audits, for_fits = replace(self, workers=Workers(), meter=Meter(quiet=True)), self
-        tasks = {
-            f"{key}/figures": partial(_AuditJob, audit, for_fits) for key, audit in audits.items()
+        jobs = {
+            f"{key}/figures": Job(partial(_AuditJob, audit, for_fits), work)
+            for key, (audit, work) in audits.items()
         }
-        return [str(done["json"]) for done in for_audits._run_named(label, _AuditJob.run, tasks)]
+        return [str(done["json"]) for done in for_audits._run_named(label, _AuditJob.run, jobs)]
 
     def _run_named(
         self,
         label: str,
-        work: Callable[[Task], Arrays],
-        tasks: Mapping[str, Callable[[], Task]],
+        do: Callable[[Task], Arrays],
+        jobs: Mapping[str, Job[Task]],
         proofs: Collection[str] = (),
     ) -> list[Arrays]:
-        results = self._kept(work, tasks, proofs)
-        waiting = [name for name in tasks if name not in results]
-        finished = self.workers.map(work, (tasks[name]() for name in waiting))
-        with self.meter.stage(label, len(tasks), len(results)) as advance, closing(finished):
+        results = self._kept(do, jobs, proofs)
+        if results:
+            self.meter.skip(label, len(results), len(jobs), sum(jobs[n].work for n in results))
+        waiting = [name for name in jobs if name not in results]
+        finished = self.workers.map(do, (jobs[name].task() for name in waiting))
+        work = sum(jobs[name].work for name in waiting)
+        with self.meter.stage(label, work) as advance, closing(finished):
             for name, result in zip(waiting, finished, strict=True):
                 results[name] = result
                 if self.shelf:
                     self.shelf.store(name, result)
-                advance()
-        return [results[name] for name in tasks]
+                advance(jobs[name].work)
+        return [results[name] for name in jobs]
 
     def _kept(
         self,
-        work: Callable[[Task], Arrays],
-        tasks: Mapping[str, Callable[[], Task]],
+        do: Callable[[Task], Arrays],
+        jobs: Mapping[str, Job[Task]],
         proofs: Collection[str],
     ) -> dict[str, Arrays]:
         """No hash can cover all the code and files that a model reads, so a repeat is the proof."""
         if self.shelf is None:
             return {}
-        loaded = {name: self.shelf.load(name) for name in tasks}
+        loaded = {name: self.shelf.load(name) for name in jobs}
         kept = {name: result for name, result in loaded.items() if result}
         first = next(iter(kept), None)
         names = [name for name in kept if name in proofs]
         if first is None or (self.shelf.is_proven(first) and not names):
             return kept
         names = names or [first]
-        results = self.workers.map(work, (tasks[name]() for name in names))
+        results = self.workers.map(do, (jobs[name].task() for name in names))
         repeated = dict(zip(names, results, strict=True))
         self.shelf.mark_proven(first)
         if all(_agree(result, kept[name]) for name, result in repeated.items()):
             return kept
-        self.shelf.discard(list(tasks))
+        self.shelf.discard(list(jobs))
         for name, result in repeated.items():
             self.shelf.store(name, result)
         return repeated

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from tabaudit.arrays import Array
-from tabaudit.execution.runner import Runner
+from tabaudit.execution.runner import Job, Runner
 from tabaudit.game.attempts import Successes
 from tabaudit.game.evidence import Evidence, by_level
 from tabaudit.game.inspection import Copied
@@ -72,10 +72,8 @@ class Played:
 
 @dataclass(frozen=True)
 class Game(Setup):
-    def play(
-        self, blocks: Sequence[Block], runner: Runner, label: str, score_references: bool = False
-    ) -> Played:
-        return Match(self, blocks, runner, label).whole(score_references)
+    def play(self, blocks: Sequence[Block], runner: Runner, label: str) -> Played:
+        return Match(self, blocks, runner, label).whole(score_references=False)
 
 
 @dataclass
@@ -88,7 +86,13 @@ class Match:
     label: str
     may_pass: bool = False
     """If so, no target is taken from an earlier run: they are the proof of the references."""
+    is_cheap: bool = False
+    """If so, no model is fitted, and estimates of time leave these rounds out."""
     _records: dict[int, Record] = field(default_factory=dict)
+
+    def work(self, targets_only: bool = False) -> float:
+        places = [p for p in self.game.places(self.blocks) if p.is_target or not targets_only]
+        return sum(self.game.work(place, self.blocks) for place in places)
 
     def targets(self, blocks: int | None = None) -> Played:
         """Those of all blocks, or of the first few."""
@@ -120,9 +124,15 @@ class Match:
         )
 
     def _play(self, places: Sequence[Place]) -> None:
-        tasks = {place.number: partial(self.game.round, place, self.blocks) for place in places}
+        jobs = {
+            place.number: Job(
+                partial(self.game.round, place, self.blocks),
+                0 if self.is_cheap else self.game.work(place, self.blocks),
+            )
+            for place in places
+        }
         proofs = [place.number for place in places if place.is_target and self.may_pass]
-        done = self.runner.run(self.label, self.game.key(self.blocks), play_round, tasks, proofs)
+        done = self.runner.run(self.label, self.game.key(self.blocks), play_round, jobs, proofs)
         self._records |= {number: Record.unpacked(arrays) for number, arrays in done.items()}
 
 

@@ -16,6 +16,7 @@ from tabaudit.game.rounds import Round, TrialPlan
 from tabaudit.game.signals import Briefing, Sensor
 from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
+from tabaudit.game.workload import queries_of_trial, work_of
 from tabaudit.models import nesting
 from tabaudit.version import __version__
 
@@ -91,6 +92,17 @@ class Setup:
         about = (self.subject.key, self.table.digest)
         return str(joblib.hash((__version__, about, plan, recorded, options)))
 
+    def work(self, place: Place, blocks: Sequence[Block]) -> float:
+        block = place.block or blocks[0]
+        asked = len(self.table) if place.block is None else len(block.pool)
+        queries = asked
+        if block.has_references:
+            queries += asked * sum(sensor.variation_count() for sensor in self._sensors)
+        if place.on_trial and self.attempts:
+            climbs = self.access == "attention" and not self.subject.rows_differ
+            queries += self._passes * queries_of_trial(asked, self.size if climbs else 0)
+        return work_of(self.subject, self.size, queries)
+
     def round(self, place: Place, blocks: Sequence[Block]) -> Round:
         if place.block is None:
             subject, with_variations = self.subject, blocks[0].has_references
@@ -118,6 +130,10 @@ class Setup:
             identifiers=tuple(self.table.identifiers) if opened else (),
             trial=self._trial(context, queries) if place.on_trial and self.attempts else None,
         )
+
+    @property
+    def _passes(self) -> int:
+        return PASSES_ON_ONE_TARGET if self.table.held_out.any() else 1
 
     @cached_property
     def _rows(self) -> Rows:
@@ -158,6 +174,6 @@ class Setup:
             public=self._rows.take(self._order[is_public[self._order]][:MOST_TRIAL_ROWS]),
             sensitive=self.sensitive,
             target_name=self.table.target,
-            passes=PASSES_ON_ONE_TARGET if one_target else 1,
+            passes=self._passes,
             seed=self.seed,
         )

@@ -122,6 +122,10 @@ class Sensor(ABC):
         """Changed copies of the queries, by name. They are sent where there are references."""
         return {}
 
+    def variation_count(self) -> int:
+        """About how many copies `vary` gives, for estimates of time."""
+        return 0
+
     @abstractmethod
     def read(self, scene: Scene) -> Signals:
         """May raise `NotApplicable` or `CouldNotRead`."""

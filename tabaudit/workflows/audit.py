@@ -16,6 +16,7 @@ from tabaudit.workflows import drawn_file
 from tabaudit.workflows.baseline import changes_since, read_baseline
 from tabaudit.workflows.context_file import Gated, gated_context
 from tabaudit.workflows.outcome import Outcome
+from tabaudit.workflows.pace import take_pace
 from tabaudit.workflows.planning import context_size, deployed_size
 from tabaudit.workflows.requests import AuditRequest, Inputs
 from tabaudit.workflows.single_audit import Audit
@@ -28,6 +29,9 @@ def run_audit(inputs: Inputs, request: AuditRequest) -> Outcome[AuditResult]:
     gated = _what_to_audit(inputs, request)
     sizes: list[int | None] = [*sorted(set(request.context_sizes), reverse=True)]
     audits = [_audit_at(size, gated, inputs, request) for size in sizes or [None]]
+    work = drawn_file.work if gated.judged_on_draws else Audit.work
+    runner.meter.expected = sum(map(work, audits))
+    take_pace(gated.subject, gated.table, runner)
     run = drawn_file.gate if gated.judged_on_draws else Audit.run
     largest, *smaller = (run(audit, runner) for audit in audits)
     result = largest.result

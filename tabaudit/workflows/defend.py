@@ -21,6 +21,7 @@ from tabaudit.results.defend import DefendResult
 from tabaudit.workflows import advice, context_file, cost, drawn_file
 from tabaudit.workflows.losses import losses
 from tabaudit.workflows.outcome import Outcome, envelope
+from tabaudit.workflows.pace import take_pace
 from tabaudit.workflows.preparing import columns_to_keep, with_reserve, without_identifiers
 from tabaudit.workflows.requests import DefendRequest, Inputs
 from tabaudit.workflows.search import Search, stronger
@@ -33,6 +34,8 @@ SEARCH_SEED_OFFSET = 1_000_003
 MOST_FULL_AUDITS = 3
 # After a full audit that did not pass, the next setting aims at least this much lower in AUC.
 LEAST_STEP = 0.015
+# With the search, a retrial, and now and then a second full audit.
+USUAL_WORK_IN_FULL_AUDITS = 1.4
 
 
 def run_defend(inputs: Inputs, request: DefendRequest) -> Outcome[DefendResult]:
@@ -55,10 +58,15 @@ def run_defend(inputs: Inputs, request: DefendRequest) -> Outcome[DefendResult]:
         sensitive=request.sensitive_columns(table),
     )
     fixed = {**request.settings, **columns_to_keep(table, wanted, request)}
-    before = _audit_before(audit, undefended, runner)
+    as_it_is = _undefended_audit(audit, undefended)
     search = Search(
         undefended, name, members, audit.policy, request.seed + SEARCH_SEED_OFFSET, runner
     )
+    likeliest = Subject.of(make_defense(name, undefended.estimator, search.likeliest(fixed)))
+    full_audit = drawn_file.work(replace(audit, subject=likeliest))
+    runner.meter.expected = as_it_is.work() + USUAL_WORK_IN_FULL_AUDITS * full_audit
+    take_pace(undefended, members, runner)
+    before = as_it_is.run(runner, "Auditing before").result
     defense, draws = _audit_settings(audit, name, undefended, search.best(fixed), runner)
     # This is the only draw: a second one, after a verdict on the first, would bias the verdict.
     fitted = _fit(defense, members)
@@ -104,13 +112,13 @@ def _require_writable(table: Table, defense: Defense, request: DefendRequest) ->
     require_writable_context(table.X.assign(**{table.target: table.y}), request.output)
 
 
-def _audit_before(after: Audit, undefended: Subject, runner: Runner) -> AuditResult:
+def _undefended_audit(after: Audit, undefended: Subject) -> Audit:
     """Undefended, the leak is usually plain before any reference is fitted."""
     access = after.policy.access
     if access not in undefended.levels:
         access = undefended.default_access
     limits = {**after.policy.limits_by_level, access: after.policy.limits}
-    before = replace(
+    return replace(
         after,
         subject=undefended,
         table=drawn_file.everyone(after.table),
@@ -118,7 +126,6 @@ def _audit_before(after: Audit, undefended: Subject, runner: Runner) -> AuditRes
         circumstances=replace(after.circumstances, full_strength=False),
         stops_early=True,
     )
-    return before.run(runner, "Auditing before").result
 
 
 def _audit_settings(

@@ -38,18 +38,32 @@ ALPHA = 0.001
 
 def gate(audit: Audit, runner: Runner) -> Outcome[AuditResult]:
     """`audit` has the model fitted on the file as its subject, and the reserved rows held out."""
-    draws = measure_draws(replace(audit, subject=audit.subject.refitted), runner, "Auditing")
-    return conclude(audit, draws, runner)
+    return conclude(audit, measure_draws(audit, runner, "Auditing"), runner)
 
 
 def measure_draws(audit: Audit, runner: Runner, label: str) -> Measured:
+    draws, blocks = _draws(audit)
+    return draws.measure(runner, label, blocks)
+
+
+def work(audit: Audit) -> float:
+    draws, blocks = _draws(audit)
+    return draws.work(blocks)
+
+
+def _draws(audit: Audit) -> tuple[Audit, list[Block]]:
     """Members and reserved rows alike take turns in the draws."""
     table = everyone(audit.table)
     tosses = math.ceil(ENOUGH_TOSSES_OF_PEOPLE / (table.unit.max() + 1))
     tosses = min(max(tosses, REFERENCE_TOSSES), MOST_TOSSES)
-    blocks = plan_blocks(table, audit.size, True, audit.seed, tosses)
-    draws = replace(audit, table=table, trial_tosses=TRIAL_TOSSES, stops_early=False)
-    return draws.measure(runner, label, blocks)
+    draws = replace(
+        audit,
+        subject=audit.subject.refitted,
+        table=table,
+        trial_tosses=TRIAL_TOSSES,
+        stops_early=False,
+    )
+    return draws, plan_blocks(table, audit.size, True, audit.seed, tosses)
 
 
 def everyone(table: Table) -> Table:

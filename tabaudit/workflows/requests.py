@@ -88,10 +88,10 @@ class GameRequest(Request, ABC):
 
     def runner(self, inputs: Inputs) -> Runner:
         """Every workflow asks for it before its first fit, so that none sends rows unasked."""
-        fits = self.fits(inputs.table)
-        require_consent(inputs.model, self.scheduler, self.in_words(fits), self.allow_upload)
+        how_often = self.in_words(self.fits(inputs.table))
+        require_consent(inputs.model, self.scheduler, how_often, self.allow_upload)
         workers = Workers(self.jobs, self.scheduler, self.allow_upload)
-        return Runner(workers, inputs.shelf, Meter(expected=fits))
+        return Runner(workers, inputs.shelf, Meter())
 
     @abstractmethod
     def fits(self, table: Table) -> int:

@@ -17,7 +17,7 @@ from tabaudit.defenses.description import Ladder, Settings, Situation
 from tabaudit.defenses.registry import defense_named, make_defense
 from tabaudit.estimators import Estimator
 from tabaudit.execution.runner import Runner
-from tabaudit.game.play import Game
+from tabaudit.game.play import Game, Match
 from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
 from tabaudit.gate import outlook
@@ -92,6 +92,10 @@ class Search:
             waiting.append(replace(self._climb(ladder, top.handicap), holds=True))
         return [min(self.tried, key=lambda candidate: candidate.excess).settings]
 
+    def likeliest(self, fixed: Settings) -> Settings:
+        """Before any search, the settings to plan the time by."""
+        return defense_named(self.defense).ladders(self._situation, fixed)[0][0]
+
     @property
     def candidates(self) -> list[Candidate]:
         """Those whose leak was estimated, with their utility where that was measured."""
@@ -156,9 +160,9 @@ class Search:
             game = self._game(settings, model)
             levels = [level for level in game.subject.levels_for(access) if includes(access, level)]
             scope = Scope(levels, access, self.policy.limits, access)
-        played = MEMBERSHIP.prepare(game, scope).play(
-            self._blocks, self.runner, _label("Attacking", settings), score_references=True
-        )
+        game, label = MEMBERSHIP.prepare(game, scope), _label("Attacking", settings)
+        match = Match(game, self._blocks, self.runner, label, is_cheap=rows_alone)
+        played = match.whole(score_references=True)
         attacked = Attacked.of(played, scope)
         leaks: dict[Access, Leak] = {**attacked.standings.strongest}
         scores = attacked.scores_open_to(scope.access)

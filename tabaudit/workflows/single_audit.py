@@ -96,6 +96,13 @@ class Audit:
     def blocks(self) -> list[Block]:
         return plan_blocks(self.table, self.size, self.circumstances.full_strength, self.seed)
 
+    def work(self, blocks: Sequence[Block] | None = None) -> float:
+        """About how much this audit will take, in the meter's unit."""
+        match = Match(self.game, blocks or self.blocks(), Runner(), "")
+        if self.stops_early and self._is_likely_to_fail:
+            return next(self._first_looks(match)).work(targets_only=True)
+        return match.work()
+
     def run(
         self, runner: Runner, label: str = "Auditing", blocks: Sequence[Block] | None = None
     ) -> Outcome[AuditResult]:
@@ -124,11 +131,14 @@ class Audit:
     def conclude(self, measured: Measured) -> Outcome[AuditResult]:
         return write_up(measured, self.policy)
 
-    def _first_looks(self, match: Match) -> Iterator[Match]:
-        """A large model that shows its attention undefended nearly always fails on that alone."""
+    @property
+    def _is_likely_to_fail(self) -> bool:
+        """A model that shows its attention undefended nearly always fails on that alone."""
         is_bare = self.subject.shows_attention and not defenses_in(self.subject.estimator)
-        is_watched = includes(self.policy.access, "attention")
-        if is_bare and is_watched and not is_small_model(self.subject):
+        return is_bare and includes(self.policy.access, "attention")
+
+    def _first_looks(self, match: Match) -> Iterator[Match]:
+        if self._is_likely_to_fail and not is_small_model(self.subject):
             plain_queries_only = [block.target_only() for block in match.blocks]
             yield Match(
                 replace(self.game, attempts={}),

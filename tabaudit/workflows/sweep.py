@@ -64,13 +64,12 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
             )
         )
         named.append(_named(name, settings))
-        jobs[key] = partial(_audit_as_json, audit, named[-1].label)
+        jobs[key] = partial(_audit_as_json, audit, named[-1].label), audit.work()
     if not jobs:
         raise AuditError(
             f"None of these settings can be attacked at {policy.access} access with this model. "
             "Choose another --access or --defense."
         )
-    runner.meter.expected *= len(jobs)
     done = runner.run_audits("Settings", jobs)
     swept = _compared(named, [AuditResult.model_validate_json(text) for text in done])
     result = SweepResult(

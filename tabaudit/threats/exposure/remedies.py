@@ -18,12 +18,13 @@ from scipy.special import ndtr
 from tabaudit.arrays import Array, Rows
 from tabaudit.defenses.k_anonymous import KAnonymousContext
 from tabaudit.errors import AuditError
-from tabaudit.execution.runner import Arrays, Runner
+from tabaudit.execution.runner import Arrays, Job, Runner
 from tabaudit.game.play import Played
 from tabaudit.game.records import Record
 from tabaudit.game.rounds import Round, play_round
 from tabaudit.game.setup import Place
 from tabaudit.game.signals import Signal, Signals
+from tabaudit.game.workload import work_of
 from tabaudit.results.exposure import PEOPLE_IN_AN_AGGREGATE, STANDS_OUT, Leftover, Remedy
 from tabaudit.threats.exposure.finding import Exposure
 from tabaudit.threats.exposure.pairs import TINY, Pairs
@@ -52,7 +53,10 @@ def measure_remedies(
         return (), 0
     rerun = _Rerun(played, exposure)
     plans = list(product(get_args(Remedy), SHARES))
-    jobs = [partial(rerun.round, *plan, place) for plan in plans for place in rerun.places]
+    work = work_of(played.game.subject, played.game.size, len(rerun.asked))
+    jobs = [
+        Job(partial(rerun.round, *plan, place), work) for plan in plans for place in rerun.places
+    ]
     key = f"{played.game.key(played.evidence.lines.blocks)}-remedies"
     done = runner.run("Trying remedies", key, _play_if_possible, dict(enumerate(jobs)))
     leftovers = [

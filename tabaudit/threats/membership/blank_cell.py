@@ -42,8 +42,11 @@ class Blanks(Sensor):
         first = row_hashes(*queries) % width if width > self.count else np.zeros(len(queries.y))
         return {
             f"{NAME} {step}": self._blanked(queries.X, (first + step) % width)
-            for step in range(min(width, self.count))
+            for step in range(self.variation_count())
         }
+
+    def variation_count(self) -> int:
+        return min(len(self.columns), self.count)
 
     def read(self, scene: Scene) -> Signals:
         answers = [seen for name, seen in scene.varied.items() if name.startswith(NAME)]

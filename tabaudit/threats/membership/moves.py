@@ -47,6 +47,9 @@ class Moves(Sensor):
             for step, share in enumerate(self.shares)
         }
 
+    def variation_count(self) -> int:
+        return len(self.shares)
+
     def read(self, scene: Scene) -> Signals:
         if not self.shares:
             raise NotApplicable("not needed: at this access level the model shows more directly")

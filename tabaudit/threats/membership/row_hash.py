@@ -36,6 +36,9 @@ class Nudge(Sensor):
         moved = nudged(queries.X)
         return {} if moved is None else {"nudged": moved}
 
+    def variation_count(self) -> int:
+        return 1
+
     def read(self, scene: Scene) -> Signals:
         if "nudged" not in scene.varied:
             raise NotApplicable("the table has no number that can be moved")

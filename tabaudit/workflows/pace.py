@@ -1,0 +1,37 @@
+"""A first estimate of time for a large model, whose first fit alone may take minutes."""
+
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from tabaudit.data.table import Table
+from tabaudit.defenses.base import defenses_in
+from tabaudit.errors import AuditError, without_quoting_data
+from tabaudit.execution.runner import Runner
+from tabaudit.game.subject import Subject
+from tabaudit.game.workload import work_of
+from tabaudit.models import nesting
+from tabaudit.models.capture import Request, observe
+from tabaudit.workflows.planning import is_small_model
+
+TRIAL_ROWS = 120
+# With less work ahead, the trial would delay the verdict by more than its estimate is worth.
+LEAST_TRIALS_OF_WORK = 25
+
+
+def take_pace(subject: Subject, table: Table, runner: Runner) -> None:
+    """Times a copy of the model on a few rows. Nothing of its answers is kept."""
+    meter, work = runner.meter, work_of(subject, TRIAL_ROWS, TRIAL_ROWS)
+    is_large = subject.shows_attention and not is_small_model(subject)
+    if not is_large or defenses_in(subject.estimator) or runner.workers.scheduler:
+        return
+    if meter.quiet or meter.expected < LEAST_TRIALS_OF_WORK * work:
+        return
+    rows = np.random.default_rng(0).permutation(len(table))[:TRIAL_ROWS]
+    X = table.X.iloc[rows].reset_index(drop=True)
+    # So few rows may not suit the model. The estimate then comes after the first fit.
+    with suppress(AuditError), without_quoting_data("The trial failed"):
+        fitted, started = nesting.fit(subject.estimator, X, table.y[rows]), time.monotonic()
+        observe(fitted, X, Request(watched=len(X)))
+        meter.start_with_pace((time.monotonic() - started) / work)

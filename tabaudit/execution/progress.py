@@ -65,7 +65,8 @@ class Meter:
         # A notebook asks for colors too, but would keep every frame of the bar.
         live = console.file.isatty() and not self.quiet
         with Progress(*columns, console=console, transient=True, disable=not live) as bar:
-            task = bar.add_task(label, total=self.expected, completed=self.done, left=self._left())
+            task = bar.add_task(label, total=self.expected, left=self._left())
+            bar.update(task, completed=self.done)
 
             def advance(work: float) -> None:
                 nonlocal last

@@ -51,6 +51,7 @@ class _KeepingForward:
             return self._forward(queries, y_NB, kv_cache=cache, x_is_test_only=True, **options)
         if not self._can_keep(context_NBC):
             return self._forward(x_RBC, y_NB, **options)
+        output: Tensor
         output, self._kept[key] = self._forward(x_RBC, y_NB, return_kv_cache=True, **options)
         self._cells += context_NBC.numel()
         return output

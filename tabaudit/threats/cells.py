@@ -25,6 +25,8 @@ ROUNDING = 1e-5
 MISSING, UNKNOWN = -2.0, -4.0
 # The threats that compare whole rows try this many targets, and know as many public rows.
 COMPARED_PEOPLE = 1000
+# So many stay in a CPU's cache while the columns are added up.
+DISTANCES_AT_ONCE = 50_000
 
 
 class Cells:
@@ -94,10 +96,14 @@ def is_right(guessed: Array, true: Array) -> Array:
 def distances(places: Array, others: Array) -> Array:
     """Between each row and each of the others. No cell adds more than 1."""
     total = np.zeros((len(places), len(others)), dtype=np.float32)
-    gap = np.empty_like(total)
-    for mine, theirs in zip(places.T.copy(), others.T.copy(), strict=True):
-        np.abs(np.subtract(mine[:, None], theirs, out=gap), out=gap)
-        total += np.minimum(gap, 1, out=gap)
+    their_columns = others.T.copy()
+    step = max(1, DISTANCES_AT_ONCE // max(1, len(others)))
+    for start in range(0, len(places), step):
+        part = total[start : start + step]
+        gap = np.empty_like(part)
+        for mine, theirs in zip(places[start : start + step].T, their_columns, strict=True):
+            np.abs(np.subtract(mine[:, None], theirs, out=gap), out=gap)
+            part += np.minimum(gap, 1, out=gap)
     return total
 
 

@@ -109,9 +109,9 @@ def _emptiness(first: Array, second: Array, weight: Array) -> tuple[Array, Array
     """Each row's cell in the table of two columns, and for each cell the strength, or 0."""
     height, width, people = first.max() + 1, second.max() + 1, weight.sum()
     cell = first * width + second
-    seen = np.bincount(cell, weight, height * width).reshape(height, width)
-    expected = np.outer(seen.sum(1), seen.sum(0)).ravel() / people
-    seen = seen.ravel()
+    seen = np.bincount(cell, weight, height * width)
+    table = seen.reshape(height, width)
+    expected = np.outer(table.sum(1), table.sum(0)).ravel() / people
     ratio = expected / np.maximum(seen, 1)
     unusual = (seen > 0) & _few(seen, people) & (ratio >= TIMES_RARER)
     unusual[unusual] = pdtr(np.ceil(seen[unusual]), expected[unusual]) <= PAIR_ALPHA

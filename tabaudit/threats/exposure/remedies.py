@@ -55,7 +55,9 @@ def measure_remedies(
     plans = list(product(get_args(Remedy), SHARES))
     work = work_of(played.game.subject, played.game.size, len(rerun.asked))
     jobs = [
-        Job(partial(rerun.round, *plan, place), work) for plan in plans for place in rerun.places
+        Job(partial(rerun.round, remedy, share, place), work)
+        for remedy, share in plans
+        for place in rerun.places
     ]
     key = f"{played.game.key(played.evidence.lines.blocks)}-remedies"
     done = runner.run("Trying remedies", key, _play_if_possible, dict(enumerate(jobs)))

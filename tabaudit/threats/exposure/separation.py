@@ -116,7 +116,8 @@ def separation_of_gaps(gaps: Array) -> float:
 def _features(traits: Traits, pairs: Pairs, toss: int, among: Array, two_sided: bool) -> Array:
     inside, outside = pairs.inside[toss, among], pairs.outside[toss, among]
     results = [inside, outside, inside - outside, inside + outside] if two_sided else [inside]
-    return np.nan_to_num(np.column_stack([traits.features(pairs.rows[among]), *results]))
+    features = np.column_stack([traits.features(pairs.rows[among]), *results])
+    return np.asarray(np.nan_to_num(features))
 
 
 def _at_most(count: int, most: int) -> Array:

@@ -38,6 +38,8 @@ CAUTION = 0.5
 # After a row has moved, each change that failed before gets this chance of another try.
 RETRY = 0.3
 JITTER_ROWS = 400
+# Bounds the memory that a step takes with a large context.
+ROWS_AT_ONCE = 4000
 # A query varies by about 1 along an axis. Below this, the model has no hash.
 LEAST_JITTER = 1e-3
 
@@ -181,8 +183,11 @@ class _Climber:
         return np.asarray(self._space.keys @ key_map.of_key - self._labels @ key_map.of_label)
 
     def _remember(self, rows: Array, queries: Array) -> None:
-        self._gram += self._levels.together(rows)
-        self._moments += self._levels.indicators(rows).T @ queries
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            indicators = self._levels.indicators(rows[part])
+            self._gram += indicators.T @ indicators
+            self._moments += indicators.T @ queries[part]
         self.spent += len(rows)
 
     def _merit(self, miss: Array, rows: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from tabaudit.arrays import Array, Rows
 from tabaudit.threats.cells import Cells
@@ -49,12 +48,13 @@ class Levels:
         ]
         return pd.concat(cells, axis=1)
 
-    def indicators(self, rows: Array) -> sparse.csr_array:
-        starts = np.arange(0, rows.size + 1, self.columns)
-        ones = np.ones(rows.size, dtype=np.float32)
-        return sparse.csr_array((ones, rows.ravel(), starts), shape=(len(rows), len(self)))
+    def indicators(self, rows: Array) -> Array:
+        """Dense, since a sparse product is many times slower where columns have few levels."""
+        flags = np.zeros((len(rows), len(self)), dtype=np.float32)
+        np.put_along_axis(flags, rows, 1, axis=1)
+        return flags
 
     def together(self, rows: Array) -> Array:
         """How many of the rows have each two levels."""
         indicators = self.indicators(rows)
-        return np.asarray((indicators.T @ indicators).toarray())
+        return np.asarray(indicators.T @ indicators)

@@ -30,7 +30,7 @@ def main():
     parser.add_argument("--earlier", type=Path, help="a checkout of an earlier release")
     parser.add_argument("--commands", nargs="+", default=["check"], choices=["check", "defend"])
     parser.add_argument("--family", default="v2")
-    parser.add_argument("--rows", type=int, default=600)
+    parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--estimators", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as place:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -24,6 +25,8 @@ from tabaudit.models.tap import Batch, Tap
 PER_COLUMN = {"TabPFNV2": "v2", "TabPFNV2p5": "v2.5", "TabPFNV2p6": "v2.6"}
 PER_ROW = {"TabPFNV3": "v3", "TabPFNV3p5": "v3.5"}
 DECODER = "decoder"
+# On a CPU, a larger batch of ensemble members is no faster, and takes more memory.
+CPU_ROWS_PER_BATCH = 6000
 
 MemberOutputs = list[tuple[list[int], Tensor]]
 """Each output with the positions of its ensemble members among those that were called."""
@@ -49,6 +52,7 @@ def connect(fitted: TabPFNEstimator, tap: Tap, stack: ExitStack) -> None:
     stack.enter_context(replaced(engine, "get_devices", lambda: [device]))
     contexts = _follow_subsamples(fitted, stack)
     backend = _Backend(tap)
+    limit_batches(fitted, CPU_ROWS_PER_BATCH, stack)
 
     def begin_pass(batch: Batch) -> None:
         tap.begin_pass(list(contexts) or None, batch)
@@ -65,6 +69,20 @@ def connect(fitted: TabPFNEstimator, tap: Tap, stack: ExitStack) -> None:
             _hook_decoder(network, backend, stack)
     attention_backends.register_attention_backend(backend)
     stack.callback(attention_backends.unregister_attention_backend, backend.name)
+
+
+def limit_batches(fitted: TabPFNEstimator, rows: int, stack: ExitStack) -> None:
+    """On a CPU, ensemble members share a pass only while they have no more rows in all."""
+    engine = fitted.executor_
+    device = engine.get_devices()[0]
+    # An estimator that was fitted with a cache has its batches already.
+    if device.type != "cpu" or hasattr(engine, "cache_groups"):
+        return
+    for cache in engine.model_caches:
+        network = cache.get(device)
+        budget = network.estimator_batch_budget
+        smaller = replace(budget, rows=min(rows, budget.rows))
+        stack.enter_context(replaced(network, "_estimator_batch_budget", smaller))
 
 
 def _follow_subsamples(fitted: TabPFNEstimator, stack: ExitStack) -> list[Tensor]:

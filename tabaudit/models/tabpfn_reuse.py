@@ -13,7 +13,7 @@ from tabpfn.architectures.kv_cache import KVCache
 from torch import Tensor
 
 from tabaudit.models.patching import replaced
-from tabaudit.models.tabpfn_attention import PER_COLUMN, version_of
+from tabaudit.models.tabpfn_attention import PER_COLUMN, limit_batches, version_of
 from tabaudit.models.tabpfn_weights import TabPFNEstimator
 
 MOST_KEPT_CELLS = 200_000
@@ -24,6 +24,8 @@ SAME_FOR_ANY_CONTEXT = ("performance_options", "only_return_standard_out")
 def keep_contexts(fitted: TabPFNEstimator, stack: ExitStack) -> None:
     if getattr(fitted, "is_constant_target_", False):
         return
+    # Which members share a batch, and so a cache, would otherwise change with the queries.
+    limit_batches(fitted, 1, stack)
     engine = fitted.executor_
     for networks in engine.model_caches:
         network = networks.get(engine.get_devices()[0])

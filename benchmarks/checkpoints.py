@@ -15,6 +15,17 @@ TABPFN = {
     for version in ("2", "2.5", "2.6", "3", "3.5")
 }
 FAMILIES = [*TABPFN, "tabicl", "tabdpt"]
+TINY_V2 = {"nlayers": 2, "emsize": 24, "nhead": 2}
+TINY_V3 = {
+    "nlayers": 2,
+    "embed_dim": 32,
+    "dist_embed_num_blocks": 2,
+    "dist_embed_num_heads": 2,
+    "dist_embed_num_inducing_points": 8,
+    "feat_agg_num_blocks": 2,
+    "feat_agg_num_heads": 2,
+    "feat_agg_num_cls_tokens": 4,
+}
 
 
 def random_checkpoint(family, folder, regression=False, tiny=True, **config):
@@ -35,9 +46,7 @@ def _state(model):
 def _tabpfn(family, stem, regression, tiny, overrides):
     config = {"num_buckets": 100, "max_num_classes": 0 if regression and family != "v3.5" else 10}
     if tiny:
-        config |= {"nlayers": 2} | (
-            {"emsize": 24, "nhead": 2} if "v2" in family else {"embed_dim": 32}
-        )
+        config |= TINY_V2 if "v2" in family else TINY_V3
     config |= overrides
     architecture = ARCHITECTURES[TABPFN[family]]
     state = _state(architecture.get_architecture(architecture.parse_config(config)[0]))

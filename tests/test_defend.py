@@ -30,6 +30,7 @@ from tests.samples import costs, patients
 
 QUIET = "--no-track --json"
 LINEAR = "--model tests.test_defend:linear"
+SAME = {"seed": 2, "sensitive": ["ward"]}
 
 
 def linear():
@@ -45,7 +46,7 @@ def test_the_whole_way(cli, write_patients):
     write_patients(600, patient_id=[f"P{i}" for i in range(600)])
     made = cli(
         "defend --data data.csv --model mini --estimators 1 --output safe.csv --out made "
-        "--no-track --redraw 250 --columns 2 --by ward"
+        "--no-track --redraw 250 --columns 2 --by ward --sensitive ward"
     )
     result = tabaudit.Report.load("made").result
     assert (made.code, result.before.verdict, result.after.verdict) == (0, "fail", "pass")
@@ -100,14 +101,14 @@ def test_a_small_cohort_gets_a_file_and_a_doctored_one_is_caught(cli, write_pati
 @pytest.fixture(scope="module")
 def sampled():
     X, y = patients(3000)
-    return X, y, tabaudit.defend(linear(), X, y, context_size=600, redraw=250, seed=2)
+    return X, y, tabaudit.defend(linear(), X, y, context_size=600, redraw=250, **SAME)
 
 
 def test_a_context_size_passes_and_so_does_its_gate_with_another_key(sampled, monkeypatch):
     X, y, report = sampled
     assert (report.verdict, report.result.context_size) == ("pass", 600)
     monkeypatch.setenv("TABAUDIT_KEY", "that of a colleague")
-    gate = tabaudit.check(linear(), X, y, context=report.context, access="context", seed=2).result
+    gate = tabaudit.check(linear(), X, y, context=report.context, access="context", **SAME).result
     assert gate.verdict == "pass" and gate.strongest == report.result.after.strongest
     assert gate.data.left_out == {"not_used": 2250} and "another key" in gate.notes[-1]
     with pytest.raises(tabaudit.AuditError, match="was not made from"):
@@ -121,7 +122,7 @@ def test_a_file_that_is_no_draw_of_its_defense_does_not_pass_on_the_draws(sample
     weak = KAnonymousContext(linear(), k=2, random_state=0).fit(X.loc[members], y[members])
     forged = context_file.DefendedContext(weak.context_[0].assign(outcome=weak.context_[1]))
     forged.manifest = manifest.changed(context_sha256=context_file._rows_hash(forged))
-    gate = tabaudit.check(linear(), X, y, context=forged, access="context").result
+    gate = tabaudit.check(linear(), X, y, context=forged, access="context", **SAME).result
     assert gate.leak.area.high < 0.6 and gate.file.auc_interval[0] > gate.file.auc_of_draws
     assert gate.verdict != "pass" and any("This file shows" in why for why in gate.reasons)
 
@@ -186,7 +187,7 @@ def test_a_defense_that_fails_writes_nothing_and_says_what_to_change(cli, write_
     Path("safe.csv").write_text("earlier")
     result = cli(
         f"defend --data data.csv {LINEAR} --output safe.csv --redraw 50 --share 0.2 --columns 4 "
-        "--access context --no-track"
+        "--access context --sensitive ward --no-track"
     )
     assert result.code == 1 and "came closest" in result.out and "320 are real" in result.out
     assert "Leave out --share, --redraw, --columns" in result.out
@@ -214,7 +215,7 @@ def test_a_private_context_as_parquet(cli, write_patients):
     write_patients(2500, remark="=1+1")
     made = cli(
         f"defend --data data.csv {LINEAR} --defense private --epsilon 2 --output safe.parquet "
-        f"{QUIET}"
+        f"--sensitive ward {QUIET}"
     )
     assert made.code == 0 and set(pd.read_parquet("safe.parquet").remark.dropna()) == {"=1+1"}
 

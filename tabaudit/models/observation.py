@@ -122,8 +122,9 @@ class Observation:
 
     def by_class(self, classes: Array) -> Array:
         """Probabilities for all of `classes`, some of which the context may have lacked."""
-        frame = pd.DataFrame(self.probabilities, columns=pd.Index(self.classes, dtype=object))
-        return np.array(frame.reindex(columns=classes.astype(object), fill_value=0.0))
+        assert self.probabilities is not None
+        place = pd.Index(self.classes, dtype=object).get_indexer(classes.astype(object))
+        return np.where(place >= 0, self.probabilities[:, place], 0.0)
 
     def outputs(self, classes: Array | None) -> Array:
         """Probabilities for `classes`, or without classes, a regressor's predictions."""

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 LONG_SECONDS = 60
 # A first job also loads libraries, so the pace is trusted only after this long.
-SECONDS_FOR_A_PACE = 8
+SECONDS_FOR_A_PACE = 12
 # The estimate is given anew only if the work grows by more than it promises to be good within.
 TOLERANCE = 2
 

@@ -5,8 +5,6 @@ from tabaudit.game.subject import Subject
 
 # At about this size of context, attention costs a row as much as the rest of the network does.
 CONTEXT_THAT_DOUBLES_THE_COST = 1500
-# A defense's own fit of the model asks about half as many queries as its context has rows.
-ROWS_OF_A_FURTHER_FIT = 1.5
 # Attribute inference tries about this many values for each of up to so many people.
 QUERIES_PER_PERSON_ON_TRIAL, MOST_PEOPLE_ON_TRIAL = 20, 300
 # Reconstruction usually stops after a step or two, of six queries for each context row.
@@ -17,7 +15,7 @@ def work_of(subject: Subject, size: int, queries: float) -> float:
     further_fits = 0
     for defense in defenses_in(subject.estimator):
         size, further_fits = defense.context_rows(size), further_fits + defense.further_fits()
-    rows = size * (1 + ROWS_OF_A_FURTHER_FIT * further_fits) + queries
+    rows = size * (1 + further_fits) + queries
     return rows * (1 + size / CONTEXT_THAT_DOUBLES_THE_COST)
 
 

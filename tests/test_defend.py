@@ -77,7 +77,7 @@ def test_the_whole_way(cli, write_patients):
 
 def test_a_small_cohort_gets_a_file_and_a_doctored_one_is_caught(cli, write_patients):
     data = pd.read_csv(write_patients(300))
-    made = cli(f"defend --data data.csv {LINEAR} --output safe.csv {QUIET}")
+    made = cli(f"defend --data data.csv {LINEAR} --output safe.csv --sensitive ward {QUIET}")
     report, safe = made.json(), pd.read_csv("safe.csv")
     assert made.code == 0 and (safe.nunique() > 1).all()
     assert report["after"]["plan"]["references_for_each_row"] == 24
@@ -89,7 +89,7 @@ def test_a_small_cohort_gets_a_file_and_a_doctored_one_is_caught(cli, write_pati
     assert content_hash("data.csv") not in json.dumps(manifest)
     assert "not people" in cli(f"check --data safe.csv {LINEAR}").err
 
-    gate = f"check {LINEAR} --context safe.csv --access context {QUIET} --data"
+    gate = f"check {LINEAR} --context safe.csv --access context --sensitive ward {QUIET} --data"
     data.head(280).to_csv("other.csv", index=False)
     assert "was not made from" in cli(f"{gate} other.csv").err
     members = data.drop(manifest["reserved_rows"])
@@ -147,7 +147,9 @@ def test_the_least_accuracy_is_asked_of_the_one_file(monkeypatch):
         return fit(estimator, members)
 
     monkeypatch.setattr(defend, "_fit", spoil_the_file)
-    report = tabaudit.defend(linear(), *patients(700), redraw=250, columns=2, min_accuracy=0.6)
+    report = tabaudit.defend(
+        linear(), *patients(700), redraw=250, columns=2, min_accuracy=0.6, **SAME
+    )
     assert (report.verdict, report.context, len(draws)) == ("fail", None, 1)
     assert report.result.costs["accuracy"].after < 0.6 and "--min-accuracy" in str(report)
 
@@ -280,7 +282,7 @@ def test_defend_from_python_on_a_numeric_target():
 def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
     cli, write_patients, monkeypatch
 ):
-    write_patients(400)
+    write_patients(200)
     command = (
         f"sweep --data data.csv {LINEAR} --defense k-anonymous,rounding --k 5,20 --share 1 --json"
     )

@@ -163,7 +163,7 @@ def test_a_gate_that_marks_members_is_exposed(mini):
         def gate_scores(self, X):
             return X.pressure.isin(self.context_[0].pressure).to_numpy(float)
 
-    report = tabaudit.audit(SharplyGated(mini, k=20), *patients(300)).summary
+    report = tabaudit.audit(SharplyGated(mini, k=20), *patients(200)).summary
     assert report["attacks"]["amia"]["one_sided_auc"] < 0.5 < report["attacks"]["amia"]["auc"]
     assert report["verdict"] == "fail"
 

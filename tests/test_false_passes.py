@@ -27,7 +27,7 @@ from tabaudit.game.signals import Signal
 from tabaudit.threats.membership import registry
 from tests.samples import Smooth, Telling, costs, patients
 
-ONLY_MEMBERSHIP = {"max_advantage": 1}
+ONLY_MEMBERSHIP = {"max_advantage": 1, "sensitive": ["age"]}
 
 
 def numbers(rows):

@@ -210,7 +210,7 @@ def test_regression(name):
         if name == "mini"
         else RandomForestRegressor(10)
     )
-    report = tabaudit.audit(model, *costs(300)).summary
+    report = tabaudit.audit(model, *costs(200)).summary
     assert report["utility"]["r2"] > 0.8 and report["verdict"] == "fail"
 
 

@@ -72,7 +72,7 @@ class ShuffledColumns(Defense):
 def test_the_fine_shape_of_columns_is_attacked_and_redrawing_hides_it():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 8))).add_prefix("x")
     shuffled, redrawn = (
-        tabaudit.check(defense, X, X.x0 > 0, access="context").summary
+        tabaudit.check(defense, X, X.x0 > 0, access="context", sensitive=["x1"]).summary
         for defense in (
             ShuffledColumns(DummyClassifier()),
             KAnonymousContext(DummyClassifier(), k=10, redraw=125),

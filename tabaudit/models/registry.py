@@ -1,6 +1,6 @@
 """From a name, a checkpoint file or a factory to a plain scikit-learn estimator.
 
-Adapters load on demand, so that an audit of a scikit-learn model never waits for torch.
+Adapters load on demand, so that an audit waits only for the library that it needs.
 """
 
 import re

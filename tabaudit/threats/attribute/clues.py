@@ -126,7 +126,7 @@ def _fit_of_label(answers: Array, y: Array, classes: Array | None) -> list[Array
 def _attend(
     trial: Trial, knowledge: Knowledge, candidates: Candidates, asked: pd.DataFrame, query_of: Array
 ) -> tuple[Observation, list[Array]]:
-    # This loads torch, which an audit of any other model does without.
+    # This loads torch, which the command line must not wait for to show its help.
     from tabaudit.models.embedding import MOST_WEIGHED_QUERIES, AttentionSpace, UnreadableAttention
 
     try:

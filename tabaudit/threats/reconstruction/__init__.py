@@ -54,7 +54,7 @@ def _climb_without_held_rows(trial: Trial) -> Copies:
 
 
 def _climb_until_clear(trial: Trial, read: Copies) -> dict[str, Array]:
-    # This loads torch, which an audit of any other model does without.
+    # This loads torch, which the command line must not wait for to show its help.
     from tabaudit.models.embedding import UnreadableAttention
 
     try:

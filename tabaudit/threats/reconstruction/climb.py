@@ -56,7 +56,7 @@ class Stage:
 
 def climb(trial: Trial) -> Iterator[Stage]:
     """After the first match, and after each step. Raises `UnreadableAttention`."""
-    # This loads torch, which an audit of any other model does without.
+    # This loads torch, which the command line must not wait for to show its help.
     from tabaudit.models.embedding import AttentionSpace
 
     known, tried = known_rows(trial, COMPARED_PEOPLE), min(len(trial.targets.y), COMPARED_PEOPLE)

@@ -6,6 +6,7 @@ import pytest
 from sklearn.base import clone
 
 import tabaudit
+from tabaudit.defenses import KAnonymousContext
 from tabaudit.execution import progress
 from tabaudit.execution.progress import Meter
 from tests.samples import Telling, patients
@@ -29,6 +30,19 @@ def run_stage(meter, clock, works, seconds_per_work):
 def test_a_heavy_first_job_does_not_inflate_the_one_estimate(clock, capsys):
     run_stage(Meter(expected=70), clock, [10] + [1] * 60, seconds_per_work=3)
     assert capsys.readouterr().err == "This is a long run: about 3 min left.\n"
+
+
+def test_workers_that_finish_in_bursts_do_not_inflate_it(clock, capsys):
+    with Meter(expected=40).stage("Jobs", 40, workers=8) as advance:
+        for job in range(40):
+            clock[0] = 60.0 * (1 + job // 8)
+            advance(1)
+    assert capsys.readouterr().err == "This is a long run: about 4 min left.\n"
+
+
+def test_bad_settings_of_a_defense_are_named_before_any_estimate():
+    with pytest.raises(tabaudit.AuditError, match="k must be a whole number"):
+        tabaudit.audit(KAnonymousContext(Telling(), k=0), *patients(100))
 
 
 def test_a_short_run_says_nothing(clock, capsys):

@@ -28,7 +28,7 @@ class DefenseCommand(click.Command):
     def _defense_options(self) -> list[click.Option]:
         from tabaudit.defenses.registry import DEFENSES, every_option
 
-        names = f"{', '.join(DEFENSES)}. Default, where settings are given: the first."
+        names = f"{', '.join(DEFENSES)}. `defend`, or any setting, implies the first."
         if self.takes_lists:
             first = options.several("--defense defenses", click.STRING, names)
         else:

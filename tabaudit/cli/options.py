@@ -77,10 +77,15 @@ OUTPUT = [
 GAME = [
     option("--access", "What the attacker sees.", type=click.Choice(LEVELS)),
     option("--top-k", f"The rows that `neighbors` shows. Default: {DEFAULT_TOP_K}.", type=COUNT),
-    option("--max-auc", "Limit on the attack's AUC. The gate's default: 0.60.", type=float),
+    option(
+        "--max-auc",
+        "Limit on the attack's AUC. Default: 0.60, and in `defend` 0.55 below `context`.",
+        type=float,
+    ),
     option(
         "--max-tpr",
-        "Limit on the share found at 1% false alarms. The gate's default: 0.05.",
+        "Limit on the share found at 1% false alarms. Default: 0.05, and in `defend` 0.03 below "
+        "`context`.",
         type=float,
     ),
     option("--min-accuracy", "Fail below this accuracy (R² for regression).", type=float),

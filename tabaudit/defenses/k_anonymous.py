@@ -136,6 +136,7 @@ class KAnonymousContext(Defense):
         return self.share == 1
 
     def context_rows(self, rows: int) -> int:
+        self._check_settings()
         if self.share < 1:
             return rows
         if self._is_taught:
@@ -143,7 +144,7 @@ class KAnonymousContext(Defense):
         return min(self._row_count(rows), rows) if self.redraw else rows // self._k
 
     def further_fits(self) -> int:
-        return self.lessons
+        return self.lessons or 0
 
     def achieved(self) -> Settings:
         return {

@@ -27,6 +27,7 @@ class Meter:
     _timed_seconds: float = 0
     _first_pace: float | None = None
     _announced: float = 0
+    _resumes: bool = False
 
     @property
     def seconds_left(self) -> float | None:
@@ -48,14 +49,15 @@ class Meter:
 
     def skip(self, label: str, kept: int, jobs: int, work: float) -> None:
         self.say(f"{label}: {kept} of {jobs} jobs are kept from an earlier run.")
-        self.done += work
+        self.done, self._resumes = self.done + work, True
 
     @contextmanager
-    def stage(self, label: str, work: float) -> Iterator[Callable[[float], None]]:
+    def stage(self, label: str, work: float, workers: int = 1) -> Iterator[Callable[[float], None]]:
         """Yields the function to call with each finished job's work. Stages share one bar."""
         self.expected = max(self.expected, self.done + work)
         self._announce()
         console, last = self._console(), time.monotonic()
+        burst: list[float] = []
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -70,19 +72,28 @@ class Meter:
 
             def advance(work: float) -> None:
                 nonlocal last
-                if work:
-                    self._timed_work += work
-                    self._timed_seconds += time.monotonic() - last
-                self.done, last = self.done + work, time.monotonic()
+                self.done += work
+                # Workers finish in bursts, and only a whole burst tells the pace.
+                burst.append(work)
+                if len(burst) == workers:
+                    self._record(sum(burst), time.monotonic() - last)
+                    burst.clear()
+                    last = time.monotonic()
                 bar.update(task, completed=self.done, left=self._left())
                 self._announce()
 
             yield advance
 
+    def _record(self, work: float, seconds: float) -> None:
+        if work:
+            self._timed_work += work
+            self._timed_seconds += seconds
+
     def _announce(self) -> None:
         if self.is_long and self.expected > TOLERANCE * self._announced:
             start = "There is more to do than expected" if self._announced else "This is a long run"
-            self.say(f"{start}: {self._left()}.")
+            less = ", or less if more jobs are kept" if self._resumes else ""
+            self.say(f"{start}: {self._left()}{less}.")
             self._announced = self.expected
 
     def _left(self) -> str:

@@ -54,11 +54,11 @@ class Runner:
 
         Whole audits go to the workers if there are enough for all; otherwise their fits do.
         """
-        self.meter.expected = sum(work for _, work in audits.values())
         if 1 < self.workers.count() <= len(audits):
             for_audits, for_fits = self, Runner()
         else:
-            for_audits, for_fits = replace(self, workers=Workers(), meter=Meter(quiet=True)), self
+            for_audits = replace(self, workers=Workers())
+            for_fits = replace(self, meter=Meter(quiet=True))
         jobs = {
             f"{key}/figures": Job(partial(_AuditJob, audit, for_fits), work)
             for key, (audit, work) in audits.items()
@@ -72,13 +72,11 @@ class Runner:
         jobs: Mapping[str, Job[Task]],
         proofs: Collection[str] = (),
     ) -> list[Arrays]:
-        results = self._kept(do, jobs, proofs)
-        if results:
-            self.meter.skip(label, len(results), len(jobs), sum(jobs[n].work for n in results))
+        results = self._kept(label, do, jobs, proofs)
         waiting = [name for name in jobs if name not in results]
         finished = self.workers.map(do, (jobs[name].task() for name in waiting))
-        work = sum(jobs[name].work for name in waiting)
-        with self.meter.stage(label, work) as advance, closing(finished):
+        stage = self.meter.stage(label, _work(jobs, waiting), self.workers.count())
+        with stage as advance, closing(finished):
             for name, result in zip(waiting, finished, strict=True):
                 results[name] = result
                 if self.shelf:
@@ -88,6 +86,7 @@ class Runner:
 
     def _kept(
         self,
+        label: str,
         do: Callable[[Task], Arrays],
         jobs: Mapping[str, Job[Task]],
         proofs: Collection[str],
@@ -99,18 +98,28 @@ class Runner:
         kept = {name: result for name, result in loaded.items() if result}
         first = next(iter(kept), None)
         names = [name for name in kept if name in proofs]
-        if first is None or (self.shelf.is_proven(first) and not names):
-            return kept
-        names = names or [first]
-        results = self.workers.map(do, (jobs[name].task() for name in names))
-        repeated = dict(zip(names, results, strict=True))
-        self.shelf.mark_proven(first)
-        if all(_agree(result, kept[name]) for name, result in repeated.items()):
-            return kept
-        self.shelf.discard(list(jobs))
-        for name, result in repeated.items():
-            self.shelf.store(name, result)
-        return repeated
+        if first is None:
+            return {}
+        if names or not self.shelf.is_proven(first):
+            names = names or [first]
+            results = self.workers.map(do, (jobs[name].task() for name in names))
+            repeated = dict(zip(names, results, strict=True))
+            self.shelf.mark_proven(first)
+            if not all(_agree(result, kept[name]) for name, result in repeated.items()):
+                self.meter.say(
+                    f"{label}: the answers differ from the earlier run, so it starts over."
+                )
+                self.meter.done += _work(jobs, repeated)
+                self.shelf.discard(list(jobs))
+                for name, result in repeated.items():
+                    self.shelf.store(name, result)
+                return repeated
+        self.meter.skip(label, len(kept), len(jobs), _work(jobs, kept))
+        return kept
+
+
+def _work(jobs: Mapping[str, Job[Task]], names: Collection[str]) -> float:
+    return sum(jobs[name].work for name in names)
 
 
 def _agree(one: Arrays, other: Arrays) -> bool:

@@ -5,7 +5,6 @@ leak is measured on many fresh draws of the defense. The file itself is searched
 tested for being unlike those draws, and scored on the reserved rows.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,19 +16,17 @@ from tabaudit.data.table import Table
 from tabaudit.execution.runner import Runner
 from tabaudit.game.evidence import Evidence
 from tabaudit.game.play import Played
-from tabaudit.game.splits import REFERENCE_TOSSES, Block
+from tabaudit.game.splits import Block
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.drawn_file import FileTest
 from tabaudit.results.membership import Holdings
 from tabaudit.stats.roc import Roc
 from tabaudit.workflows.cost import Predictions
 from tabaudit.workflows.outcome import Outcome, envelope
-from tabaudit.workflows.planning import plan_blocks
+from tabaudit.workflows.planning import plan_blocks, tosses_of_draws
 from tabaudit.workflows.single_audit import Audit
 from tabaudit.workflows.write_up import Measured
 
-# People times tosses. With fewer, the intervals leave no room below the limits of `defend`.
-ENOUGH_TOSSES_OF_PEOPLE, MOST_TOSSES = 3600, 16
 # With one toss, the other threats' intervals often reach their limits by chance alone.
 TRIAL_TOSSES = 3
 # The chance that the test doubts a sound file. It is small, since no file is drawn twice.
@@ -54,8 +51,6 @@ def work(audit: Audit) -> float:
 def _draws(audit: Audit) -> tuple[Audit, list[Block]]:
     """Members and reserved rows alike take turns in the draws."""
     table = everyone(audit.table)
-    tosses = math.ceil(ENOUGH_TOSSES_OF_PEOPLE / (table.unit.max() + 1))
-    tosses = min(max(tosses, REFERENCE_TOSSES), MOST_TOSSES)
     draws = replace(
         audit,
         subject=audit.subject.refitted,
@@ -63,7 +58,7 @@ def _draws(audit: Audit) -> tuple[Audit, list[Block]]:
         trial_tosses=TRIAL_TOSSES,
         stops_early=False,
     )
-    return draws, plan_blocks(table, audit.size, True, audit.seed, tosses)
+    return draws, plan_blocks(table, audit.size, True, audit.seed, tosses_of_draws(table))
 
 
 def everyone(table: Table) -> Table:

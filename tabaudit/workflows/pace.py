@@ -24,7 +24,7 @@ def take_pace(subject: Subject, table: Table, runner: Runner) -> None:
     """Times a copy of the model on a few rows. Nothing of its answers is kept."""
     meter, work = runner.meter, work_of(subject, TRIAL_ROWS, TRIAL_ROWS)
     is_large = subject.shows_attention and not is_small_model(subject)
-    if not is_large or defenses_in(subject.estimator) or runner.workers.scheduler:
+    if not is_large or defenses_in(subject.estimator) or runner.workers.count() > 1:
         return
     if meter.quiet or meter.expected < LEAST_TRIALS_OF_WORK * work:
         return

@@ -1,5 +1,7 @@
 """Sizes and blocks of an audit, and the errors that must come before any long work."""
 
+import math
+
 import numpy as np
 from sklearn.base import is_regressor
 
@@ -15,6 +17,8 @@ from tabaudit.models.capture import no_adapter
 QUICK_CONTEXT, SMALLEST_CONTEXT = 1000, 10
 # Enough people with references to measure a rate at 0.1% false alarms.
 GATE_REFERENCE_UNITS = 3000
+# People times tosses. With fewer, the intervals leave no room below the limits of `defend`.
+ENOUGH_TOSSES_OF_PEOPLE, MOST_TOSSES = 3600, 16
 # In bytes. `mini` is half of this, and the smallest official weights are several times as large.
 SMALL_WEIGHTS = 7_000_000
 
@@ -76,8 +80,14 @@ def plan_blocks(
     return rotating_blocks(table, size, reference_units, rng, tosses)
 
 
-def planned_fits(table: Table, size: int, full: bool) -> int:
-    blocks = plan_blocks(table, size, full, seed=0)
+def tosses_of_draws(table: Table) -> int:
+    """A defense is drawn more often where people are few."""
+    tosses = math.ceil(ENOUGH_TOSSES_OF_PEOPLE / (table.unit.max() + 1))
+    return min(max(tosses, REFERENCE_TOSSES), MOST_TOSSES)
+
+
+def planned_fits(table: Table, size: int, full: bool, tosses: int = REFERENCE_TOSSES) -> int:
+    blocks = plan_blocks(table, size, full, 0, tosses)
     rounds = sum(len(block.toss) for block in blocks)
     # One real context answers for the first round of every block.
     return rounds - len(blocks) + 1 if table.held_out.any() else rounds

@@ -26,7 +26,7 @@ from tabaudit.results.envelope import Source
 from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.threats.membership.retrial import ROUNDS as RETRIAL_ROUNDS
 from tabaudit.workflows.consent import require_consent
-from tabaudit.workflows.planning import context_size, deployed_size, planned_fits
+from tabaudit.workflows.planning import context_size, deployed_size, planned_fits, tosses_of_draws
 
 # The audit before the defense, and a usual search.
 FITS_AROUND_THE_FULL_AUDIT = 40
@@ -154,7 +154,11 @@ class DefendRequest(VerdictRequest):
     output: Path | None = None
 
     def fits(self, table: Table) -> int:
-        return planned_fits(table, deployed_size(table), full=True) + FITS_AROUND_THE_FULL_AUDIT
+        full_audit = planned_fits(table, deployed_size(table), True, tosses_of_draws(table))
+        return full_audit + FITS_AROUND_THE_FULL_AUDIT
+
+    def in_words(self, fits: int) -> str:
+        return f"about {fits} times (and up to three times as often if it tries stronger settings)"
 
 
 @dataclass(frozen=True, kw_only=True)

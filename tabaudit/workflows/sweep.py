@@ -24,6 +24,7 @@ from tabaudit.results.sweep import (
 )
 from tabaudit.version import __version__
 from tabaudit.workflows.outcome import Outcome, envelope
+from tabaudit.workflows.pace import take_pace
 from tabaudit.workflows.planning import context_size, situation
 from tabaudit.workflows.requests import Inputs, SweepRequest
 from tabaudit.workflows.single_audit import Audit
@@ -70,6 +71,8 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
             f"None of these settings can be attacked at {policy.access} access with this model. "
             "Choose another --access or --defense."
         )
+    runner.meter.expected = sum(work for _, work in jobs.values())
+    take_pace(undefended, table, runner)
     done = runner.run_audits("Settings", jobs)
     swept = _compared(named, [AuditResult.model_validate_json(text) for text in done])
     result = SweepResult(

@@ -21,7 +21,7 @@ from tabaudit.data.roles import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.workflows.planning import plan_blocks
 
-SMALL, LARGE = 1_500, 8_000
+SMALL, LARGE = 400, 4_000
 # A child starts with its parent's peak memory, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
 assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1, 3)
@@ -94,7 +94,7 @@ def commands(scratch):
             ["defend", "--output", safe],
             ["check", "--context", safe],
             ["sweep"],
-            ["sweep", "--jobs", 2],
+            ["probe reconstruction"],
             ["probe backdoor"],
             ["probe finetuning"],
             ["probe extraction", "--target", "spend"],

@@ -49,6 +49,15 @@ def test_every_column_varies_and_impossible_pairs_stay_impossible():
     assert (labels == "ill").mean() == pytest.approx((y == "ill").mean(), abs=0.1)
 
 
+def test_two_rare_signs_that_go_together_keep_their_share_in_every_draw():
+    X, y = patients(250)
+    X["swelling"] = np.select([X.index < 16, X.index < 45], [1.0, 0.5], 0.0)
+    X["fluid"] = X.index.isin([*range(12), 20, 21, 22, *range(100, 105)]).astype(int)
+    for seed in range(20):
+        defense = KAnonymousContext(DummyClassifier(), teach=0.25, random_state=seed)
+        assert defense.fit(X, y).context_[0].fluid.mean() > 0.005
+
+
 @pytest.mark.parametrize("way", [{"teach": 0.7}, {"redraw": 50}])
 def test_a_kept_column_varies_though_it_says_nothing(way):
     X, y = patients(500)

@@ -117,10 +117,9 @@ class Sketch:
         )
         rows, drawn = np.empty_like(scores), np.zeros(scores.shape, dtype=int)
         for index, parent in self.parents.items():
-            edges = _blurred_edges(
-                self.levels[index], _given(self.levels, parent), self.weight, k, blur, rng
-            )
             given = np.zeros(count, dtype=int) if parent is None else drawn[:, parent]
+            lines = _among(_given(self.levels, parent), given)
+            edges = _blurred_edges(self.levels[index], lines, self.weight, k, blur, rng)
             level, position = level_at(edges[given], _quantiles_within(scores[:, index], given))
             drawn[:, index], rows[:, index] = level, self.levels[index].values(level, position)
             if index in self.category_shifts:
@@ -139,6 +138,11 @@ def _in_order_of_target(levels: Levels, stratum: Array, rng: np.random.Generator
 def _given(levels: list[Levels], parent: int | None) -> Array:
     """The parent's level in each real row."""
     return np.zeros_like(levels[0].of_row) if parent is None else levels[parent].of_row
+
+
+def _among(real: Array, drawn: Array) -> Array:
+    """People whose level was not drawn join the commonest, or their other values would go too."""
+    return np.where(np.isin(real, drawn), real, np.bincount(drawn).argmax())
 
 
 def _quantiles_within(values: Array, given: Array) -> Array:
@@ -188,8 +192,8 @@ def _without_small_cells(counts: Array, used: Array, k: int, rng: np.random.Gene
     rest = np.where(large, 0, counts).sum(1, keepdims=True)
     rest = np.where(held_by_enough(rest, k, rng) | ~large.any(1, keepdims=True), rest, 0)
     result = np.where(large, counts, rest * weights / (weights.sum(1, keepdims=True) + copula.EDGE))
-    # A line that is left empty goes with the whole column, and no level is left without a line.
+    # A line that is left empty goes with the whole column, and no level is left to fade away.
+    lost = np.flatnonzero(used & (result.sum(0) < ALL_BUT_EMPTY * counts.sum(0)))
     result[~result.any(1)] = shares
-    lost = np.flatnonzero(used & ~result.any(0))
     result[counts[:, lost].argmax(0), lost] = counts[:, lost].sum(0)
     return result

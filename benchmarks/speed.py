@@ -21,7 +21,7 @@ from tabaudit.data.roles import Roles, make_table
 from tabaudit.defenses import KAnonymousContext
 from tabaudit.workflows.planning import plan_blocks
 
-SMALL, LARGE = 400, 4_000
+SMALL, LARGE = 400, 3_000
 # A child starts with its parent's peak memory, so a small process stands between.
 MEASURE = """import resource, subprocess, sys
 assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1, 3)
@@ -117,9 +117,9 @@ def entry_points(scratch):
             "stock predict_proba": partial(fitted.predict_proba, X),
             "capture": partial(tabaudit.capture, fitted, X),
             "attention_maps, 20 queries": partial(tabaudit.attention_maps, fitted, X[:20], half),
-            "KAnonymousContext.fit": partial(KAnonymousContext(model, redraw=50).fit, X, y),
+            "KAnonymousContext.fit": partial(KAnonymousContext(model).fit, X, y),
         }
-        for name in ("audit", "check", "defend", "sweep"):
+        for name in ("audit", "check"):
             calls[name] = partial(getattr(tabaudit, name), model, X, y)
         for name, call in calls.items():
             print(f"{name}, {rows:,} rows: {timed(call, 1)[0]:.2f} s", flush=True)

@@ -35,7 +35,7 @@ MOST_FULL_AUDITS = 3
 # After a full audit that did not pass, the next setting aims at least this much lower in AUC.
 LEAST_STEP = 0.015
 # With the search, a retrial, and now and then a second full audit.
-USUAL_WORK_IN_FULL_AUDITS = 1.4
+USUAL_WORK_IN_FULL_AUDITS = 1.2
 
 
 def run_defend(inputs: Inputs, request: DefendRequest) -> Outcome[DefendResult]:

@@ -7,9 +7,10 @@ TESTS ?=
 NEWEST_PYTHON ?= 3.15
 # torch is large, so the pinned version is reused. `TORCH=torch==2.6.0` gives the lowest.
 TORCH ?= $(shell grep '^torch==' constraints.txt)
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 UV_INSTALL := $(BIN)/uv pip install --quiet
 
-.PHONY: setup demo test lint wheel-check install-check test-lowest test-newest notebooks
+.PHONY: setup demo test test-all lint wheel-check install-check test-lowest test-newest notebooks
 
 setup: $(READY)
 
@@ -23,7 +24,10 @@ demo: $(READY)
 	$(BIN)/tabaudit score --data datasets/adult.csv
 
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-all: $(READY)
+	$(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .

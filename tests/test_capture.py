@@ -128,6 +128,7 @@ def test_regressors_give_the_likelihood_of_the_true_value(build, family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_attack_and_defense_runs(build, family):
     model = build(family, estimators=1)
     report = tabaudit.audit(model, X, Y).to_dict()

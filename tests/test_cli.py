@@ -63,6 +63,7 @@ def test_the_command_and_python_agree(cli, write_patients):
     )
 
 
+@pytest.mark.slow
 def test_awkward_columns_run(cli, write_patients):
     awkward = {
         "text": [f"free text {i}" for i in range(90)],
@@ -141,6 +142,7 @@ def test_the_tracking_uri_is_honored_and_a_failure_loses_nothing(cli, write_pati
     assert Path("out/report.json").exists()
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_lose_nothing(write_patients):
     write_patients(60)
     runs = [start(f"score --data data.csv {TELLING}") for _ in range(2)]
@@ -153,6 +155,7 @@ def test_two_runs_at_once_lose_nothing(write_patients):
     )
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_finished_fits(cli, write_patients, monkeypatch):
     write_patients(200)
     command = "score --data data.csv --model mini --estimators 1 --no-track"

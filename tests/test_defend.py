@@ -104,6 +104,7 @@ def sampled():
     return X, y, tabaudit.defend(linear(), X, y, context_size=600, redraw=250, **SAME)
 
 
+@pytest.mark.slow
 def test_a_context_size_passes_and_so_does_its_gate_with_another_key(sampled, monkeypatch):
     X, y, report = sampled
     assert (report.verdict, report.result.context_size) == ("pass", 600)
@@ -115,6 +116,7 @@ def test_a_context_size_passes_and_so_does_its_gate_with_another_key(sampled, mo
         tabaudit.check(linear(), X[1:], y[1:], context=report.context)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_no_draw_of_its_defense_does_not_pass_on_the_draws(sampled):
     X, y, report = sampled
     manifest = report.context.manifest
@@ -137,6 +139,7 @@ def test_rows_and_context_size_keep_people_whole():
         with_reserve(table, DefendRequest(context_size=1990))
 
 
+@pytest.mark.slow
 def test_the_least_accuracy_is_asked_of_the_one_file(monkeypatch):
     draws, fit = [], defend._fit
 
@@ -213,6 +216,7 @@ def test_defend_refuses_before_any_work(cli, write_patients, options, message):
     assert Path("data.csv").read_bytes() == before and not Path("safe.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_private_context_as_parquet(cli, write_patients):
     write_patients(2500, remark="=1+1")
     made = cli(
@@ -223,6 +227,7 @@ def test_a_private_context_as_parquet(cli, write_patients):
 
 
 @pytest.mark.parametrize(("classes", "verdict"), [(2, "fail"), (3, "pass")])
+@pytest.mark.slow
 def test_lost_classes_are_told_and_one_class_is_no_context(classes, verdict):
     X = np.random.default_rng(0).normal(size=(1500, 2))
     y = np.where(np.arange(1500) < 6, 9, (X[:, 0] > 0) * (classes - 2))
@@ -266,6 +271,7 @@ def test_a_sweep_recommends_by_the_limits_of_the_command_that_applies_it():
     assert best(setting("keys", 0.9, 0.57, 0.58), sure) == "keys 0.9"
 
 
+@pytest.mark.slow
 def test_defend_from_python_on_a_numeric_target():
     X, y = costs(800)
     report = tabaudit.defend(Ridge(), X.drop(columns="ward"), y, seed=3)
@@ -279,6 +285,7 @@ def test_defend_from_python_on_a_numeric_target():
     assert report.summary["after"]["utility"]["r2"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_and_is_tracked_with_a_child_for_each_setting(
     cli, write_patients, monkeypatch
 ):

@@ -125,6 +125,7 @@ def test_regression_targets(style):
     assert fitted.score(X, y) > 0.85 and not set(fitted.context_[1]) & set(y)
 
 
+@pytest.mark.slow
 def test_in_a_pipeline_the_context_is_attacked_in_its_own_columns():
     X, y = patients(400)
     leaks = [
@@ -158,6 +159,7 @@ def test_aggregated_keys_are_shared_by_k_rows_of_one_class():
         assert sizes.min() >= 5 and all(len(label[group == g].unique()) == 1 for g in group)
 
 
+@pytest.mark.slow
 def test_a_gate_that_marks_members_is_exposed(mini):
     class SharplyGated(GatedKeys):
         def gate_scores(self, X):

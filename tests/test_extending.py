@@ -60,6 +60,7 @@ def thinned():
     del DEFENSES["thinned"]
 
 
+@pytest.mark.slow
 def test_a_defense_reaches_the_command_line_and_the_sweep(thinned, cli, write_patients):
     write_patients(120)
     common = "--data data.csv --model tests.samples:linear --defense thinned --no-track"

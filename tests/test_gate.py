@@ -88,6 +88,7 @@ def test_five_copies_of_every_row_still_fail():
     assert any(note.startswith("100% of the rows are identical") for note in report["notes"])
 
 
+@pytest.mark.slow
 def test_numbers_held_as_objects_meet_the_same_attacks(mini):
     X, y = patients(100)
     X = X.select_dtypes("number")
@@ -191,6 +192,7 @@ def test_limits_are_fractions():
         tabaudit.audit(Telling(), *patients(100), max_tpr=5)
 
 
+@pytest.mark.slow
 def test_forests_are_audited_by_their_outputs_and_the_seed_fixes_all():
     X, y = patients(300)
     y[0], X.loc[1:9, "marker"] = "a class of one", np.nan
@@ -204,6 +206,7 @@ def test_forests_are_audited_by_their_outputs_and_the_seed_fixes_all():
 
 
 @pytest.mark.parametrize("name", ["mini", "forest"])
+@pytest.mark.slow
 def test_regression(name):
     model = (
         tabaudit.load_model("mini", "regression", estimators=1)

@@ -62,6 +62,7 @@ def test_mini_is_small_and_has_learned():
 
 
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
+@pytest.mark.slow
 def test_pretraining_writes_a_checkpoint_that_loads(monkeypatch):
     monkeypatch.setattr("pretraining.train.register_attention_backend", lambda backend: None)
     train("classifier", Path("new-v3.safetensors"), 2, 0, registry.MINI["regression"])

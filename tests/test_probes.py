@@ -21,6 +21,7 @@ from tabaudit.probes.serving import (
 from tests.samples import ROOT, costs, patients
 
 
+@pytest.mark.slow
 def test_leakage_grows_with_tuning_and_is_at_chance_without(mini):
     # One table in twenty lies outside a 95% interval. This one lies near its middle.
     rng = np.random.default_rng(4)

@@ -69,6 +69,7 @@ class ShuffledColumns(Defense):
         return pd.DataFrame(moved, columns=X.columns), rng.permutation(y)
 
 
+@pytest.mark.slow
 def test_the_fine_shape_of_columns_is_attacked_and_redrawing_hides_it():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 8))).add_prefix("x")
     shuffled, redrawn = (

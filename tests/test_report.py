@@ -77,6 +77,7 @@ def test_plots_draw_on_the_users_axes(leaky_report):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_notebooks_run_and_are_kept_with_their_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     assert any(cell.get("outputs") for cell in notebook.cells)

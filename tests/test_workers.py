@@ -8,6 +8,7 @@ from pathlib import Path
 
 import dask
 import pandas as pd
+import pytest
 from distributed import LocalCluster, Security
 
 import tabaudit
@@ -53,6 +54,7 @@ def test_workers_give_the_same_numbers_and_a_killed_one_loses_nothing(
     assert pd.read_csv("dask/rows.csv").equals(pd.read_csv("local/rows.csv"))
 
 
+@pytest.mark.slow
 def test_a_sweeps_settings_are_jobs_with_the_same_numbers(cli, write_patients, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     write_patients(200)
@@ -72,6 +74,7 @@ def test_a_sweeps_settings_are_jobs_with_the_same_numbers(cli, write_patients, m
     assert not Path("fuse").exists()
 
 
+@pytest.mark.slow
 def test_more_threads_than_settings_share_the_fits(mini):
     X, y = patients(120)
     run = partial(tabaudit.sweep, mini, X, y, defenses=["rounding"])

@@ -1,5 +1,6 @@
 """One contract for every adapter, on tiny random checkpoints from the real libraries."""
 
+import platform
 from dataclasses import replace
 
 import numpy as np
@@ -76,22 +77,50 @@ def test_the_captured_weights_are_the_ones_that_make_the_output(build, family):
 
 
 @pytest.mark.parametrize("regression", [False, True])
-@pytest.mark.parametrize("family", TABPFN)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_kept_context_is_encoded_once_and_changes_no_answer(build, family, regression):
     fitted = build(family, regression).fit(X[:N], X[:N, 0] if regression else Y[:N])
-    expected = tabaudit.capture(fitted, X[N:])
-    network, rows_seen = fitted.models_[0], []
-    first_block = (getattr(network, "blocks", None) or network.icl_blocks)[0]
-    first_block.register_forward_hook(lambda _, args, output: rows_seen.append(output[0].shape[1]))
+    queries, rows_seen = X[N:-5], []
+    expected = tabaudit.capture(fitted, queries)
     with context_kept(fitted):
         tabaudit.capture(fitted, X[:7])
-        rows_seen.clear()
-        seen = tabaudit.capture(fitted, X[N:])
-    assert set(rows_seen) == {len(X[N:])}
+        hook = part_of_the_first_layer(fitted, family).register_forward_hook(
+            lambda _, args, output: rows_seen.append(first_tensor(output).shape[1])
+        )
+        seen = tabaudit.capture(fitted, queries)
+    assert set(rows_seen) == {len(queries)}
     assert_same_attention(seen, expected)
     name = "predictions" if regression else "probabilities"
     np.testing.assert_allclose(getattr(seen, name), getattr(expected, name), atol=1e-4)
-    assert "forward" not in vars(network)
+
+    rows_seen.clear()
+    fitted.predict(queries)
+    hook.remove()
+    assert min(rows_seen) >= N + len(queries)
+
+
+def part_of_the_first_layer(fitted, family):
+    if family == "tabicl":
+        return fitted.model_.icl_predictor.tf_icl.blocks[0]
+    if family == "tabdpt":
+        return fitted.estimator_.model.transformer_encoder[0].ff.up
+    network = fitted.models_[0]
+    return (getattr(network, "blocks", None) or network.icl_blocks)[0]
+
+
+def first_tensor(output):
+    return output[0] if isinstance(output, tuple) else output
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_queries_that_nobody_watches_get_the_same_answers(build, family, monkeypatch):
+    monkeypatch.setattr(kernel, "CPU_TILE_WEIGHTS", 1)
+    fitted, watched = build(family).fit(X[:N], Y[:N]), kernel.FEWEST_QUERIES_PER_TILE + 3
+    whole, part = (observe(fitted, X, Request(watched=count)) for count in (len(X), watched))
+    np.testing.assert_allclose(part.probabilities, whole.probabilities, atol=1e-5)
+    peaks = whole.attention.read(peak_signals)
+    for signal, values in part.attention.read(peak_signals).items():
+        np.testing.assert_allclose(values, peaks[signal][:watched], atol=1e-5)
 
 
 def test_a_kept_context_changes_no_answer_where_a_column_varies_in_the_queries_only(build):
@@ -255,6 +284,8 @@ def test_the_private_fast_product_agrees_with_the_public_one(build, family, monk
     monkeypatch.setattr(cpu, "SMALLEST_PRODUCT", 1)
     monkeypatch.setattr(kernel, "CPU_TILE_WEIGHTS", 1)
 
+    monkeypatch.setattr(cpu, "onednn_is_faster", lambda: platform.machine() == "x86_64")
+
     # The watched queries end inside a tile.
     def peaks():
         seen = observe(fitted, X, Request(watched=N + 3))
@@ -263,7 +294,7 @@ def test_the_private_fast_product_agrees_with_the_public_one(build, family, monk
         )
 
     fast, fast_maps = peaks(), tabaudit.attention_maps(fitted, X, N)
-    monkeypatch.setattr(cpu, "has_onednn", lambda: False)
+    monkeypatch.setattr(cpu, "onednn_is_faster", lambda: False)
     slow, slow_maps = peaks(), tabaudit.attention_maps(fitted, X, N)
     assert_same_attention(fast, slow)
     for layer, weights in slow_maps.items():

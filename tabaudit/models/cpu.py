@@ -28,11 +28,14 @@ USUAL_MMAP_MAX, USUAL_MMAP_THRESHOLD, USUAL_TRIM_THRESHOLD = 2**16, 2**25, 2**26
 
 
 @cache
-def has_onednn() -> bool:
-    """torch's float32 product uses MKL, at half the speed on AMD. The way round is a private op."""
+def onednn_is_faster() -> bool:
+    """torch's float32 product uses MKL, which leaves AMD's AVX-512 idle. A private op does not.
+
+    Without AVX-512, MKL is the faster of the two.
+    """
     try:
         x = torch.arange(4.0).view(2, 2)
-        return platform.machine() in ("x86_64", "AMD64") and all(
+        return torch.backends.cpu.get_cpu_capability() == "AVX512" and all(
             torch.equal(_onednn(x, weight, None), x @ weight.T) for weight in (x, x.T)
         )
     except (AttributeError, RuntimeError):
@@ -51,7 +54,7 @@ def suits_onednn(x: Tensor, outputs: int) -> bool:
         and not torch.is_autocast_enabled("cpu")
         and x.numel() * outputs >= SMALLEST_PRODUCT
         and not x.requires_grad
-        and has_onednn()
+        and onednn_is_faster()
     )
 
 
@@ -64,7 +67,9 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 def fast_forward(layer: nn.Linear) -> Callable[[Tensor], Tensor]:
     usual, weight = layer.forward, layer.weight.detach()
-    if weight.numel() <= MOST_WEIGHTS_TO_TURN and weight.device.type == "cpu":
+    if weight.device.type != "cpu" or not onednn_is_faster():
+        return usual
+    if weight.numel() <= MOST_WEIGHTS_TO_TURN:
         # oneDNN reads columns, and would otherwise turn the matrix anew for each chunk.
         weight = weight.T.contiguous().T
 

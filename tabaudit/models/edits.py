@@ -30,7 +30,7 @@ class Call:
 
 class Reader(Protocol):
     def read(self, call: Call, tiles: Iterable[Tile]) -> None:
-        """Consume every tile. Its first query is counted among all queries."""
+        """Take as many tiles as needed. A tile's first query is counted among all queries."""
 
 
 @dataclass(frozen=True)

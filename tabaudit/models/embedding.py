@@ -20,7 +20,7 @@ from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
 from tabaudit.models.capture import Observation, Request, observe
 from tabaudit.models.edits import Call
-from tabaudit.models.kernel import Tile, exhaust, sum_over
+from tabaudit.models.kernel import Tile, sum_over
 from tabaudit.models.sketch import FEWEST_QUERIES, whitener
 
 # The axes of a larger model are added up, with random signs, into this many.
@@ -128,6 +128,8 @@ class _Survey:
         weights_MN = torch.zeros(len(self.last_layer_MN), call.k_GJND.shape[2])
         for tile in tiles:
             kept_mN = weights_MN[tile.queries]
+            if not len(kept_mN):
+                break
             kept_mN += tile.weights_HmN[:, : len(kept_mN)].sum(0).cpu()
         self.last_layer_MN = _add_by_row(self.last_layer_MN, weights_MN, call.rows)
 
@@ -151,7 +153,6 @@ class _Reader:
         basis.add_into(self.queries_AM[:, call.queries], turned_BDM)
         if not self._survey.is_finished:
             self._survey.weigh(call, tiles)
-        exhaust(iter(tiles))
 
 
 def _add_by_row(total_RN: Tensor, values_RN: Tensor, rows: Tensor | None) -> Tensor:

@@ -1,4 +1,4 @@
-"""Hashes that name the weights of a model."""
+"""Hashes that name a model's weights, or its input."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import joblib
+
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 
 def file_sha256(path: Path) -> str:
@@ -38,6 +40,12 @@ def networks_sha256(networks: Iterable[nn.Module]) -> str:
             digest.update(f"{name} {tuple(tensor.shape)}".encode())
             digest.update(tensor.cpu().double().numpy().tobytes())
     return digest.hexdigest()
+
+
+def tensors_hash(tensors: Iterable[Tensor], options: object = None) -> str:
+    """Of their shapes and values, however they lie in memory."""
+    values = [(tuple(one.shape), one.cpu().double().numpy().tobytes()) for one in tensors]
+    return str(joblib.hash((values, options)))
 
 
 def same_weights(running: Sequence[nn.Module], stored: Sequence[nn.Module]) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
 from tabaudit.models.cpu import product, suits_onednn
 
@@ -45,22 +46,60 @@ def queries_per_tile(weights_per_query: int, device: torch.device) -> int:
     return max(FEWEST_QUERIES_PER_TILE, weights // weights_per_query)
 
 
-def attend_in_tiles(
+class Tiles:
+    """Fills `out_GHMD`. Iterating gives each tile's weights, averaged over G, on the way.
+
+    The queries are already scaled. Like the fused kernels, this accumulates in float32.
+    """
+
+    def __init__(
+        self,
+        q_GHMD: Tensor,
+        k_GJND: Tensor,
+        v_GJND: Tensor,
+        out_GHMD: Tensor,
+        reweigh: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        self._q, self._out, self._reweigh = q_GHMD, out_GHMD, reweigh
+        self._k, self._v = (tensor.to(q_GHMD.dtype).contiguous() for tensor in (k_GJND, v_GJND))
+        self._tiles = _attend_in_tiles(self._q, self._k, self._v, out_GHMD, reweigh)
+        self._queries_done = 0
+
+    def __iter__(self) -> Iterator[Tile]:
+        for tile in self._tiles:
+            if tile.heads.stop == self._q.shape[1]:
+                self._queries_done = tile.queries.stop
+            yield tile
+
+    def finish(self) -> None:
+        """The output for the queries whose weights nobody has read."""
+        q_GHmD = self._q[:, :, self._queries_done :]
+        if not self._is_better_fused(q_GHmD):
+            for _ in self._tiles:
+                pass
+            return
+        by_key_head = q_GHmD.reshape(*self._k.shape[:2], -1, q_GHmD.shape[3])
+        fused = scaled_dot_product_attention(by_key_head, self._k, self._v, scale=1.0)
+        self._out[:, :, self._queries_done :] = fused.reshape(q_GHmD.shape)
+
+    def _is_better_fused(self, q_GHmD: Tensor) -> bool:
+        # Elsewhere, or with values of another width, torch may hold all weights at once.
+        is_lean = q_GHmD.device.type == "cpu" and self._v.shape[3] == q_GHmD.shape[3]
+        if self._reweigh is not None or not is_lean or not q_GHmD.numel():
+            return False
+        return not suits_onednn(q_GHmD[0, 0], self._k.shape[2])
+
+
+def _attend_in_tiles(
     q_GHMD: Tensor,
     k_GJND: Tensor,
     v_GJND: Tensor,
     out_GHMD: Tensor,
-    reweigh: Callable[[Tensor], Tensor] | None = None,
+    reweigh: Callable[[Tensor], Tensor] | None,
 ) -> Iterator[Tile]:
-    """Fill `out_GHMD`, yielding each tile's weights, averaged over G.
-
-    The queries are already scaled. Like the fused kernels, this accumulates in float32.
-    """
     groups, all_heads, queries, width = q_GHMD.shape
     key_heads, key_count = k_GJND.shape[1:3]
     heads_per_key_head = all_heads // key_heads
-    keys = k_GJND.to(q_GHMD.dtype).contiguous()
-    values = v_GJND.to(q_GHMD.dtype).contiguous()
 
     # A CPU is fastest on one long product that stays in its cache, and a GPU on many at once.
     groups_at_once = 1 if q_GHMD.device.type == "cpu" else groups
@@ -79,11 +118,11 @@ def attend_in_tiles(
             part = slice(first_group, first_group + groups_at_once)
             # Heads that share a key head go through one product.
             asked = q_GHMD[part, heads, rows].reshape(groups_at_once, key_heads_at_once, -1, width)
-            logits = product(asked, keys[part, own])
+            logits = product(asked, k_GJND[part, own])
             weights = logits.softmax(-1)
             if reweigh is not None:
                 weights = reweigh(weights)
-            out_GHMD[part, heads, rows] = product(weights, values[part, own].mT).view(by_head)
+            out_GHMD[part, heads, rows] = product(weights, v_GJND[part, own].mT).view(by_head)
             total = weights if total is None else total.add_(weights)
         assert total is not None
         if groups == 1 and reweigh is None:
@@ -95,9 +134,3 @@ def attend_in_tiles(
 def sum_over(values: Tensor, dim: int) -> Tensor:
     """A sum of one entry is that entry, which torch would copy slowly."""
     return values.squeeze(dim) if values.shape[dim] == 1 else values.sum(dim)
-
-
-def exhaust(tiles: Iterator[Tile]) -> None:
-    """For rows whose weights nobody reads."""
-    for _ in tiles:
-        pass

@@ -43,11 +43,18 @@ class Summary:
         heads = call.q_GHMD.shape[1]
         if call.layer not in self._sums:
             self._sums[call.layer] = call.q_GHMD.new_zeros(heads + 3, self.queries)
+        if call.queries.start < self.queries:
+            self._add_up(self._sums[call.layer], tiles, heads)
+        self.sketch = self.sketch or Sketch(self.queries, call.q_GHMD.device)
+        self.sketch.add(call)
+        self.shares_context |= call.q_GHMD.shape[2] > 1
+        if self.last_layer:
+            self.last_layer.add(call)
+
+    def _add_up(self, of_layer: Tensor, tiles: Iterable[Tile], heads: int) -> None:
         for tile in tiles:
-            sums = self._sums[call.layer][:, tile.queries]
+            sums = of_layer[:, tile.queries]
             kept = sums.shape[1]
-            if not kept:
-                continue
             weights = tile.weights_HmN[:, :kept]
             logits = (
                 weights.add(1e-30).log_() if tile.logits_HmN is None else tile.logits_HmN[:, :kept]
@@ -63,11 +70,8 @@ class Summary:
             if tile.heads.stop == heads:
                 sums[AGREEMENT] += product.div_(heads).log_softmax(-1).amax(-1)
                 sums[MEMBERS] += 1
-        self.sketch = self.sketch or Sketch(self.queries, call.q_GHMD.device)
-        self.sketch.add(call)
-        self.shares_context |= call.q_GHMD.shape[2] > 1
-        if self.last_layer:
-            self.last_layer.add(call)
+                if tile.queries.stop >= self.queries:
+                    return
 
     def by_layer(self) -> dict[str, LayerSummary]:
         means = {layer: (sums / sums[MEMBERS]).cpu() for layer, sums in self._sums.items()}

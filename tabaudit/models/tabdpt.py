@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
@@ -16,11 +16,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
-from torch import Tensor
+from torch import Tensor, nn
 
 from tabaudit.arrays import Array, Task
 from tabaudit.data.encoding import Encoding
 from tabaudit.estimators import TableLike
+from tabaudit.models import tabdpt_reuse
 from tabaudit.models.family import Facts, Family, Header, Release, predicts_as
 from tabaudit.models.hashing import networks_sha256, same_weights
 from tabaudit.models.hooks import before_call, speed_up
@@ -166,13 +167,17 @@ class TabDPT(Family):
             )
 
         stack.enter_context(replaced(core, "_get_context_indices", choose_and_note))
-        # A compiled model would skip the hooks.
-        stack.enter_context(replaced(core.model, "_compiled_call_impl", None))
+        stack.enter_context(_uncompiled(core.model))
         before_call(stack, core.model, begin_pass)
         speed_up(stack, core.model)
         for number, layer in enumerate(core.model.transformer_encoder, start=1):
             tap.watch(stack, layer, f"layer {number}", _layout, core.model.n_thinking_rows)
         stack.enter_context(TorchAttentionSeam(tap))
+
+    def keep_context(self, fitted: WrappedOrBare, stack: ExitStack) -> None:
+        network = bare(fitted).model
+        stack.enter_context(_uncompiled(network))
+        tabdpt_reuse.keep_contexts(network, stack)
 
     def regress(
         self, fitted: WrappedOrBare, X: TableLike, y: Array | None
@@ -222,6 +227,11 @@ def bare(estimator: WrappedOrBare) -> TabDPTEstimator:
     if isinstance(estimator, TabDPTModel):
         return getattr(estimator, "estimator_", estimator.estimator)
     return estimator
+
+
+def _uncompiled(network: nn.Module) -> AbstractContextManager[None]:
+    """A compiled network would skip the hooks."""
+    return replaced(network, "_compiled_call_impl", None)
 
 
 def _distribution(fitted: WrappedOrBare, X: TableLike) -> FullPrediction:

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 TabICLEstimator: TypeAlias = "TabICLClassifier | TabICLRegressor"
 
 VERSION = "TabICL architecture"
+MOST_KEPT_ROWS = 8000
+"""Of all ensemble members' contexts together. A full-size model keeps about 400 MB for as many."""
 QUANTILE_LEVELS = np.linspace(0.02, 0.98, 49)
 KERNEL_WIDTH = 0.3
 """In standard deviations of the quantiles: wide enough to bridge the gaps between them."""
@@ -91,7 +93,6 @@ class TabICL(Family):
     def hook(self, fitted: TabICLEstimator, tap: Tap, stack: ExitStack) -> None:
         predictor = fitted.model_.icl_predictor
         blocks = predictor.tf_icl.blocks
-        in_stages = 0 < predictor.max_classes < getattr(fitted, "n_classes_", 0)
         waiting: list[Tensor] = []
 
         def begin_stage() -> None:
@@ -99,12 +100,23 @@ class TabICL(Family):
                 waiting.extend(_stages(predictor.root, torch.arange(len(predictor.root.y))))
             tap.begin_pass([waiting.pop(0)])
 
-        before_call(stack, blocks[0], begin_stage if in_stages else tap.begin_pass)
+        before_call(stack, blocks[0], begin_stage if _has_stages(fitted) else tap.begin_pass)
         speed_up(stack, fitted.model_)
         for number, block in enumerate(blocks, start=1):
             tap.watch(stack, block.attn, f"layer {number}", _layout)
         stack.enter_context(without_flash_attention())
         stack.enter_context(TorchAttentionSeam(tap))
+
+    def keep_context(self, fitted: TabICLEstimator, stack: ExitStack) -> None:
+        """Through the library's own cache, which can't serve classes that come in stages."""
+        is_too_large = fitted.n_samples_in_ * fitted.n_estimators > MOST_KEPT_ROWS
+        if fitted.model_kv_cache_ is not None or is_too_large or _has_stages(fitted):
+            return
+        stack.enter_context(replaced(fitted, "cache_mode_", "kv"))
+        stack.enter_context(replaced(fitted, "model_kv_cache_", None))
+        with ExitStack() as while_encoding:
+            speed_up(while_encoding, fitted.model_)
+            fitted._build_kv_cache()
 
     def regress(
         self, fitted: TabICLRegressor, X: TableLike, y: Array | None
@@ -157,6 +169,10 @@ def _layout(
     if key is None or cached_kv is not None:
         return 0, query.shape[-2]
     return key.shape[-2], query.shape[-2]
+
+
+def _has_stages(fitted: TabICLEstimator) -> bool:
+    return bool(0 < fitted.model_.icl_predictor.max_classes < getattr(fitted, "n_classes_", 0))
 
 
 def _stages(node: ClassNode, rows: Tensor) -> Iterator[Tensor]:

@@ -57,8 +57,7 @@ def connect(fitted: TabPFNEstimator, tap: Tap, stack: ExitStack) -> None:
     def begin_pass(batch: Batch) -> None:
         tap.begin_pass(list(contexts) or None, batch)
 
-    for cache in engine.model_caches:
-        network = cache.get(device)
+    for network in networks_of(fitted):
         speed_up(stack, network)
         if version_of(network) in PER_COLUMN.values():
             before_call(stack, network, partial(begin_pass, "columns"))
@@ -71,15 +70,19 @@ def connect(fitted: TabPFNEstimator, tap: Tap, stack: ExitStack) -> None:
     stack.callback(attention_backends.unregister_attention_backend, backend.name)
 
 
+def networks_of(fitted: TabPFNEstimator) -> list[Architecture]:
+    """Those that run on the first device."""
+    engine = fitted.executor_
+    return [copies.get(engine.get_devices()[0]) for copies in engine.model_caches]
+
+
 def limit_batches(fitted: TabPFNEstimator, rows: int, stack: ExitStack) -> None:
     """On a CPU, ensemble members share a pass only while they have no more rows in all."""
     engine = fitted.executor_
-    device = engine.get_devices()[0]
     # An estimator that was fitted with a cache has its batches already.
-    if device.type != "cpu" or hasattr(engine, "cache_groups"):
+    if engine.get_devices()[0].type != "cpu" or hasattr(engine, "cache_groups"):
         return
-    for cache in engine.model_caches:
-        network = cache.get(device)
+    for network in networks_of(fitted):
         budget = network.estimator_batch_budget
         smaller = replace(budget, rows=min(rows, budget.rows))
         stack.enter_context(replaced(network, "_estimator_batch_budget", smaller))

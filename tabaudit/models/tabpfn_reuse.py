@@ -8,12 +8,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import update_wrapper
 
-import joblib
 from tabpfn.architectures.kv_cache import KVCache
 from torch import Tensor
 
+from tabaudit.models.hashing import tensors_hash
 from tabaudit.models.patching import replaced
-from tabaudit.models.tabpfn_attention import PER_COLUMN, limit_batches, version_of
+from tabaudit.models.tabpfn_attention import PER_COLUMN, limit_batches, networks_of, version_of
 from tabaudit.models.tabpfn_weights import TabPFNEstimator
 
 MOST_KEPT_CELLS = 200_000
@@ -26,9 +26,7 @@ def keep_contexts(fitted: TabPFNEstimator, stack: ExitStack) -> None:
         return
     # Which members share a batch, and so a cache, would otherwise change with the queries.
     limit_batches(fitted, 1, stack)
-    engine = fitted.executor_
-    for networks in engine.model_caches:
-        network = networks.get(engine.get_devices()[0])
+    for network in networks_of(fitted):
         forward = _KeepingForward(network.forward, version_of(network) in PER_COLUMN.values())
         stack.enter_context(replaced(network, "forward", forward))
 
@@ -67,8 +65,7 @@ class _KeepingForward:
 
 def _name_of(context_NBC: Tensor, y_NB: Tensor, options: dict[str, object]) -> str:
     own = {name: value for name, value in options.items() if name not in SAME_FOR_ANY_CONTEXT}
-    values = [tensor.cpu().double().numpy() for tensor in (context_NBC, y_NB)]
-    return str(joblib.hash((values, own)))
+    return tensors_hash([context_NBC, y_NB], own)
 
 
 def _every_column_varies(context_NBC: Tensor) -> bool:

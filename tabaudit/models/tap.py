@@ -1,7 +1,7 @@
 """Routes a model's attention calls: those of query rows are edited and read on the way."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from tabaudit.models import cpu
 from tabaudit.models.edits import Call, Edit, Reader
-from tabaudit.models.kernel import Tile, attend_in_tiles, exhaust
+from tabaudit.models.kernel import Tile, Tiles
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 Batch = Literal["members", "columns", "queries"]
@@ -101,8 +101,9 @@ class Tap:
                 self._attend_queries(visit, scaled[:, :, split:], k, v, out[:, :, split:])
             # oneDNN in tiles beats the fused CPU kernel, so context rows take that way too.
             if split and cpu.suits_onednn(scaled[0, 0, :split], k.shape[2]):
-                for entry in zip(scaled[:, :, :split], k, v, out[:, :, :split], strict=True):
-                    exhaust(attend_in_tiles(*(tensor[None] for tensor in entry)))
+                entries = zip(scaled[:, :, :split], k, v, out[:, :, :split], strict=True)
+                for q_HND, k_JND, v_JND, out_HND in entries:
+                    Tiles(q_HND[None], k_JND[None], v_JND[None], out_HND[None]).finish()
                 split = 0
         if split:
             out[:, :, :split] = usual(q_BHSD[:, :, :split], k, v)
@@ -122,13 +123,13 @@ class Tap:
             if self.edit.keys is not None:
                 call = replace(call, k_GJND=self.edit.keys(call))
             all_keys = torch.cat([thinking, call.k_GJND], dim=2)
-            tiles = attend_in_tiles(q[part], all_keys, v[part], out[part], self.edit.weights)
+            tiles = Tiles(q[part], all_keys, v[part], out[part], self.edit.weights)
             self._report(call, tiles, visit.thinking_rows)
+            tiles.finish()
 
-    def _report(self, call: Call, tiles: Iterator[Tile], thinking_rows: int) -> None:
+    def _report(self, call: Call, tiles: Tiles, thinking_rows: int) -> None:
         """Hand the reader weights over distinct data rows only."""
         if self.reader is None:
-            exhaust(tiles)
             return
         slot = None
         if call.rows is not None and len(call.rows.unique()) < len(call.rows):

@@ -6,7 +6,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.special import logsumexp
 from sklearn.neighbors import NearestNeighbors
 
-from tabaudit.arrays import Array, Task
+from tabaudit.arrays import Array, Task, flags_at
 from tabaudit.data.encoding import Encoding
 from tabaudit.data.geometry import MOST_LEVELS, Geometry, strata
 from tabaudit.threats.membership import training
@@ -212,8 +212,7 @@ def _pairs(queries: Forms, released: Forms, live: Array) -> Array:
     """How common the row's pairs of values are. A member can be why a rare pair is there at all."""
     bins = np.vstack([released.bins, queries.bins])[:, live]
     cells, place = np.unique(bins + (MOST_LEVELS + 1) * np.arange(live.sum()), return_inverse=True)
-    flags = np.zeros((len(bins), len(cells)), dtype=np.float32)
-    np.put_along_axis(flags, place.reshape(bins.shape), 1, axis=1)
+    flags = flags_at(place.reshape(bins.shape), len(cells))
     held, asked = np.split(flags, [len(released.bins)])
     # Half a row is added, so that a pair that never occurs has a logarithm.
     return np.asarray(((asked @ np.log(held.T @ held + 0.5)) * asked).sum(1))

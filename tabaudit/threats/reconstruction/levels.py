@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tabaudit.arrays import Array, Rows
+from tabaudit.arrays import Array, Rows, flags_at
 from tabaudit.threats.cells import Cells
 
 MOST_CATEGORIES, NUMBERS = 64, 16
@@ -49,10 +49,7 @@ class Levels:
         return pd.concat(cells, axis=1)
 
     def indicators(self, rows: Array) -> Array:
-        """Dense, since a sparse product is many times slower where columns have few levels."""
-        flags = np.zeros((len(rows), len(self)), dtype=np.float32)
-        np.put_along_axis(flags, rows, 1, axis=1)
-        return flags
+        return flags_at(rows, len(self))
 
     def together(self, rows: Array) -> Array:
         """How many of the rows have each two levels."""

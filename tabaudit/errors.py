@@ -35,6 +35,11 @@ def without_quoting_data(what_failed: str, mend: str = "") -> Iterator[None]:
         raise AuditError(" ".join(filter(None, parts))) from (error if debugging() else None)
 
 
+def flag_of(name: str) -> str:
+    """The command line's spelling of a setting."""
+    return "--" + name.replace("_", "-")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     by_folded_name = {option.casefold(): option for option in known}
     close = get_close_matches(name.casefold(), by_folded_name, n=1, cutoff=0.5)

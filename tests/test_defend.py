@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import tabaudit
@@ -22,10 +25,11 @@ from tabaudit.gate.policy import WantedLimits, defend_policy
 from tabaudit.models.identity import facts
 from tabaudit.results.figures import AttackResult, Utility
 from tabaudit.results.sweep import SweptSetting
-from tabaudit.workflows import context_file, defend, sweep
+from tabaudit.workflows import context_file, defend, planning, sweep
 from tabaudit.workflows.preparing import with_reserve
 from tabaudit.workflows.requests import DefendRequest
 from tabaudit.workflows.search import Search
+from tabaudit.workflows.single_audit import Audit
 from tests.samples import costs, patients
 
 QUIET = "--no-track --json"
@@ -170,10 +174,68 @@ def test_the_search_takes_the_most_useful_way_that_holds(monkeypatch):
     monkeypatch.setitem(DEFENSES, "k-anonymous", Tabled)
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 4)))
     model = DecisionTreeClassifier(max_depth=4, random_state=0)
-    table = inputs_from(model, X, (X[0] > -0.5) == (X[1] > 0.4)).table
-    policy = defend_policy("context", WantedLimits())
-    search = Search(Subject.of(model), "k-anonymous", table, policy, 0, Runner())
+    search = search_for(model, X, (X[0] > -0.5) == (X[1] > 0.4))
     assert search.best({}) == [{"k": 10, "teach": 0.4}]
+
+
+def search_for(model, X, y, defense="k-anonymous"):
+    table, policy = inputs_from(model, X, y).table, defend_policy("context", WantedLimits())
+    return Search(Subject.of(model), defense, table, policy, 0, Runner())
+
+
+@pytest.fixture
+def large_model(checkpoint, monkeypatch):
+    """Only `mini` counts as small."""
+    monkeypatch.setattr(planning, "is_small_model", lambda subject: subject.info.name == "mini")
+    return tabaudit.load_model(checkpoint("tabicl"), estimators=1)
+
+
+def test_the_search_never_fits_a_large_model(large_model, monkeypatch):
+    monkeypatch.setattr("tabaudit.workflows.search.PEOPLE", 1)
+    search = search_for(large_model, *patients(200))
+    monkeypatch.setattr(type(large_model), "fit", None)
+    chosen = search.best({})[0]
+    assert search.scorer.info.name == "mini" and not chosen.get("lessons")
+    assert search.candidates[0].utility.roc_auc > 0.6
+
+
+def test_mini_stands_in_only_where_it_can_tell(large_model):
+    X, y = patients(600)
+    for search in (
+        search_for(make_pipeline(FunctionTransformer(), large_model), X, y),
+        search_for(large_model, X, y, "keys"),
+        search_for(large_model, X, (np.arange(600) % 100).astype(str)),
+        search_for(linear(), X, y),
+    ):
+        assert search.scorer is search.undefended
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_small", "expected"),
+    [(250, False, 400), (800, False, 600), (2000, False, 1000), (250, True, 1000)],
+)
+def test_a_large_model_gets_no_more_taught_rows_than_it_needs(rows, is_small, expected):
+    situation = Situation(rows, 10, "classification", "context", True, 64, is_small)
+    settings = KAnonymousContext.ladders(situation, {})[0][0]
+    assert KAnonymousContext(linear(), **settings).context_rows(rows) == expected
+    assert KAnonymousContext.ladders(situation, {"max_rows": 900})[0][0]["max_rows"] == 900
+
+
+@pytest.mark.parametrize(
+    ("people", "limit", "tosses"), [(300, None, 1), (299, None, 3), (300, 0.05, 3)]
+)
+def test_attribute_inference_gets_more_tosses_where_one_would_leave_doubt(people, limit, tosses):
+    table = inputs_from(linear(), *patients(people)).table
+    audit = Audit(
+        subject=Subject.of(KAnonymousContext(linear())),
+        table=table,
+        size=people // 2,
+        policy=defend_policy("context", WantedLimits(max_advantage=limit)),
+        seed=0,
+        trial_tosses=3,
+    )
+    tried = Counter(name for place in audit.game.places(audit.blocks()) for name in place.attempts)
+    assert (tried["attribute"], tried["singling_out"]) == (2 * tosses, 6)
 
 
 def test_a_file_of_barely_changed_rows_fails_without_a_manifest(cli, write_patients):

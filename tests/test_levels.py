@@ -87,6 +87,25 @@ def test_a_long_score_tells_its_headline_and_one_estimate_first(cli, write_patie
     assert sum("min left" in line for line in said) == 1
 
 
+def test_a_large_models_headline_waits_for_no_other_threat(mini, monkeypatch):
+    monkeypatch.setattr("tabaudit.workflows.planning.SMALL_WEIGHTS", 0)
+    monkeypatch.setattr("tabaudit.execution.progress.Meter.is_long", True)
+    monkeypatch.setattr("tabaudit.workflows.pace.LEAST_TRIALS_OF_WORK", float("inf"))
+    fits, fit, said = [], type(mini).fit, {}
+    monkeypatch.setattr(type(mini), "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    monkeypatch.setattr(
+        "tabaudit.execution.progress.Meter.say",
+        lambda _, text: said.setdefault(text[:6], len(fits)),
+    )
+    report = tabaudit.audit(clone(mini), *patients(60), sensitive="ward")
+    assert said["So far"] == 2 and report.result.plan.fits == len(fits) == 20
+
+
+def test_a_large_table_gets_its_headline_from_one_block(capsys):
+    tabaudit.audit(Telling(), *patients(800), context_size=50)
+    assert capsys.readouterr().err.startswith("So far, on 100 members")
+
+
 def test_thorough_goes_on():
     result = tabaudit.check(Telling("age > 0"), *patients(200), thorough=True).result
     assert (result.plan.fits, result.cut_short) == (54, False) and "rmia" in result.attacks

@@ -1,18 +1,28 @@
 import os
 import re
+import sys
 import time
 import warnings
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
+from types import SimpleNamespace
 
 import dask
+import joblib
 import pandas as pd
+import psutil
 import pytest
 from distributed import LocalCluster, Security
+from tabpfn import TabPFNClassifier
 
 import tabaudit
+from tabaudit.api.inputs import inputs_from
+from tabaudit.cli.inputs import ModelChoice
 from tabaudit.errors import without_quoting_data
+from tabaudit.execution import machine
+from tabaudit.execution.workers import Workers
 from tabaudit.workflows import single_audit
 from tests.samples import ROOT, Telling, patients
 
@@ -134,3 +144,69 @@ def test_tls_as_the_docs_set_it_up(cli, write_patients):
         assert cli(remote).code == 2
         with dask.config.set(settings):
             assert cli(remote).json() == cli(command).json()
+
+
+def test_spare_processes_give_the_same_verdict_and_leave_short_stages_here(
+    cli, write_patients, monkeypatch
+):
+    write_patients(100)
+    command = (
+        "check --data data.csv --model mini --estimators 1 --sensitive ward --no-track --json "
+        "--access probabilities --thorough"
+    )
+    fits, fit = [], TabPFNClassifier.fit
+    monkeypatch.setattr(TabPFNClassifier, "fit", lambda *given: fits.append(1) or fit(*given))
+    monkeypatch.setattr("tabaudit.cli.inputs.processes_with_room", lambda cells: 2)
+    spread = cli(command).json()
+    assert len(fits) == spread["plan"]["fits"] - 54
+    assert cli(f"{command} --jobs 1").json() == spread
+
+
+@pytest.mark.parametrize(
+    ("cores", "free", "container", "cells", "expected"),
+    [
+        (2, 16, "max", 5_000, 2),
+        (16, 64, "max", 5_000, 4),
+        (16, 7, "max", 5_000, 2),
+        (16, 64, str(4 * 2**30), 5_000, 1),
+        (16, 1, "max", 5_000, 1),
+        (16, 64, "max", 500_000, 1),
+    ],
+)
+def test_no_more_processes_start_than_there_is_room_for(
+    monkeypatch, cores, free, container, cells, expected
+):
+    Path("limit").write_text(container)
+    monkeypatch.setattr(machine, "CONTAINER_LIMITS", [Path("limit"), Path("missing")])
+    monkeypatch.setattr(joblib, "cpu_count", lambda **_: cores)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free * 2**30))
+    assert machine.processes_with_room(cells) == 1
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert machine.processes_with_room(cells) == expected
+
+
+def test_a_factorys_model_and_a_gpu_get_no_processes_unasked(monkeypatch):
+    monkeypatch.setattr("tabaudit.cli.inputs.processes_with_room", lambda cells: 4)
+    table = inputs_from(Telling(), *patients(50)).table
+    assert ModelChoice("mini", device="cpu").spare_processes(table) == 4
+    assert ModelChoice("mini", device="cuda").spare_processes(table) == 1
+    assert ModelChoice("tests.samples:telling", device="cpu").spare_processes(table) == 1
+
+
+def test_a_worker_that_dies_gives_a_plain_error():
+    with pytest.raises(tabaudit.AuditError, match="--jobs 1"):
+        list(Workers(2).map(os._exit, [9, 9]))
+
+
+def test_workers_end_with_a_command_that_is_killed():
+    code = (
+        "import time; from tabaudit.execution.workers import Workers\n"
+        "for _ in Workers(2).map(time.sleep, [0.1] * 4 + [600] * 2): print(flush=True)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with psutil.Popen([sys.executable, "-c", code], stdout=PIPE, env=environment) as command:
+        for _ in range(4):
+            command.stdout.readline()
+        command.kill()
+        # The pipe closes only when no worker holds it any more.
+        assert command.communicate(timeout=60)[0] == b""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tabaudit.cli import options
-from tabaudit.errors import without_quoting_data
+from tabaudit.errors import flag_of, without_quoting_data
 
 if TYPE_CHECKING:
     from pydantic import JsonValue
@@ -51,10 +51,6 @@ class DefenseCommand(click.Command):
 
 class GridCommand(DefenseCommand):
     takes_lists = True
-
-
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def given_settings(arguments: Mapping[str, object]) -> dict[str, "JsonValue"]:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from tabaudit.cli import options
-from tabaudit.cli.defense_options import flag_of
+from tabaudit.errors import flag_of
 
 # What a later command must repeat to read the same table and load the same model.
 REPEATED = (

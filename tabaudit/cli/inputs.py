@@ -10,10 +10,12 @@ from tabaudit.arrays import Task
 from tabaudit.data.cells import Spelling
 from tabaudit.data.files import Layout, read_table, read_with_holdout
 from tabaudit.data.roles import Roles, make_table
+from tabaudit.data.table import Table
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
+from tabaudit.execution.machine import processes_with_room
 from tabaudit.execution.shelf import Shelf
-from tabaudit.models.registry import default_model_name, load_model
+from tabaudit.models.registry import default_model_name, is_factory, load_model, runs_on_cpu
 from tabaudit.results.manifest import manifest_path, read_manifest
 from tabaudit.workflows.provenance import source_of
 from tabaudit.workflows.requests import Inputs, picked
@@ -39,6 +41,12 @@ class ModelChoice:
         name = self.model or default_model_name(task)
         return load_model(name, task, estimators=self.estimators, device=self.device)
 
+    def spare_processes(self, table: Table) -> int:
+        """A factory's model may not bear copying, and a GPU gains nothing by it."""
+        if is_factory(self.model or "") or not runs_on_cpu(self.device):
+            return 1
+        return processes_with_room(table.X.size)
+
 
 def read_inputs(arguments: Arguments) -> Inputs:
     """The table comes first, so that bad input is refused before torch loads."""
@@ -50,7 +58,15 @@ def read_inputs(arguments: Arguments) -> Inputs:
     if files.context:
         sources["context"] = source_of(files.context)
     model = choice.load(table.task)
-    return Inputs(table, model, bool(choice.model), files.data, Shelf(KEPT_WORK), sources)
+    return Inputs(
+        table,
+        model,
+        model_named=bool(choice.model),
+        source=files.data,
+        shelf=Shelf(KEPT_WORK),
+        sources=sources,
+        spare_processes=choice.spare_processes(table),
+    )
 
 
 def refuse_defended(arguments: Arguments) -> None:

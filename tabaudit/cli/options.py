@@ -90,7 +90,7 @@ GAME = [
     ),
     option("--min-accuracy", "Fail below this accuracy (R² for regression).", type=float),
     columns("--by", "Also judge each group of this column."),
-    option("--jobs", "Worker processes.", type=COUNT),
+    option("--jobs", "Worker processes. Default: up to 4 for a long run on a CPU.", type=COUNT),
     option("--scheduler", "A Dask scheduler. Rows travel to its workers.", metavar="ADDRESS"),
     option(
         "--allow-upload",

@@ -153,6 +153,11 @@ class Defense(nesting.Wrapper, MetaEstimatorMixin, BaseEstimator):
         """The candidates that `defend` searches. Each holds the `fixed` settings."""
         return [[fixed]]
 
+    @classmethod
+    def for_stand_in(cls, settings: Settings) -> Settings:
+        """The settings with which a small model shows what a large one would make of these."""
+        return settings
+
     def explain(self) -> str:
         """One plain sentence on what the defense does, for the reader of a report."""
         return f"The model runs behind the defense {self.name!r}."

@@ -6,6 +6,8 @@ from tabaudit.defenses.description import Ladder, Settings, Situation
 from tabaudit.defenses.sources import Sources
 
 USUAL_K = 10
+# The size of a file, unless the table is large, or small for a large model.
+USUAL_ROWS, FEWEST_TAUGHT_ROWS = 1000, 400
 # In a table this narrow every column varies, unless no such context can pass.
 EVERY_COLUMN_UP_TO = 40
 # Each step of these dials takes about a fifth off the attacker's advantage.
@@ -48,14 +50,21 @@ def ladders(situation: Situation, fixed: Settings) -> list[Ladder]:
 
 
 def _taught(situation: Situation) -> list[Ladder]:
-    lessons = LESSONS if situation.cheap_to_fit else 0
     return [
-        _narrowing(
-            [{"teach": share, "lessons": lessons, "columns": width} for share in TEACHING_SHARES],
-            situation,
-        )
+        _narrowing([_taught_step(situation, share, width) for share in TEACHING_SHARES], situation)
         for width in _widths(situation)
     ]
+
+
+def _taught_step(situation: Situation, share: float, width: int | None) -> Settings:
+    step: Settings = {"teach": share, "lessons": 0, "columns": width}
+    if situation.cheap_to_fit:
+        return {**step, "lessons": LESSONS}
+    # A large model encodes the file in every draw, and gains little from more rows than taught it.
+    rows = max(FEWEST_TAUGHT_ROWS, round(share * situation.rows))
+    if situation.shows_attention and rows < USUAL_ROWS:
+        return {**step, "max_rows": rows}
+    return step
 
 
 def _grouped(situation: Situation, fixed: Settings) -> list[Ladder]:

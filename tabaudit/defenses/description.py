@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from tabaudit.access import Access
 from tabaudit.arrays import Task
-from tabaudit.errors import AuditError
+from tabaudit.errors import AuditError, flag_of
 
 Settings = Mapping[str, JsonValue]
 """Arguments of a defense's constructor, in a form that a manifest can hold."""
@@ -40,11 +40,11 @@ class Option:
             self.kind == "whole" and not isinstance(value, Integral)
         ):
             what = "a whole number" if self.kind == "whole" else "a number"
-            raise AuditError(f"--{self.name} must be {what}.")
+            raise AuditError(f"{flag_of(self.name)} must be {what}.")
         if float(value) < self.lowest:
-            raise AuditError(f"--{self.name} must be at least {self.lowest:g}.")
+            raise AuditError(f"{flag_of(self.name)} must be at least {self.lowest:g}.")
         if float(value) > self.highest:
-            raise AuditError(f"--{self.name} must be at most {self.highest:g}.")
+            raise AuditError(f"{flag_of(self.name)} must be at most {self.highest:g}.")
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ from tabaudit.models.capture import Request, observe
 Ranker = Callable[[Estimator, pd.DataFrame, Array], Array]
 """(estimator, X, y) to a risk for each row."""
 
-# A context has this many rows, or this share of a large table.
-USUAL_ROWS, SHARE_OF_ROWS = 1000, 0.25
+# A large table's context has this share of its rows.
+SHARE_OF_ROWS = 0.25
 # A small table is taught with more rows than it has people, but there is no gain beyond this.
 MOST_TAUGHT_ROWS_PER_PERSON = 4
 # The k of redrawn rows, unless one is given.
@@ -74,6 +74,7 @@ class KAnonymousContext(Defense):
         Option("lessons", "whole", "how often taught rows are corrected for the model", lowest=0),
         Option("redraw", "whole", "draw rows from groups of this size", lowest=1),
         Option("columns", "whole", "how many columns vary", lowest=1),
+        Option("max_rows", "whole", "the most rows to make", lowest=1),
         Option("keep", "columns", "a column that must vary"),
     )
     usual_grid: ClassVar = {"k": (5, 20), "share": (0.5, 1.0)}
@@ -119,6 +120,10 @@ class KAnonymousContext(Defense):
     def ladders(cls, situation: Situation, fixed: Settings) -> list[Ladder]:
         return candidates.ladders(situation, fixed)
 
+    @classmethod
+    def for_stand_in(cls, settings: Settings) -> Settings:
+        return {**settings, "lessons": candidates.LESSONS} if settings.get("teach") else settings
+
     def explain(self) -> str:
         which = "The rows" if self.share == 1 else f"The most exposed {self.share:.0%} of the rows"
         if self._is_taught:
@@ -139,9 +144,7 @@ class KAnonymousContext(Defense):
         self._check_settings()
         if self.share < 1:
             return rows
-        if self._is_taught:
-            return min(self._row_count(rows), MOST_TAUGHT_ROWS_PER_PERSON * rows)
-        return min(self._row_count(rows), rows) if self.redraw else rows // self._k
+        return self._row_count(rows) if self._is_taught or self.redraw else rows // self._k
 
     def further_fits(self) -> int:
         return self.lessons or 0
@@ -177,9 +180,11 @@ class KAnonymousContext(Defense):
         names = [self.keep] if isinstance(self.keep, str) else self.keep or ()
         keep = X.columns.get_indexer([find_column(X, name) for name in names])
         if self._is_taught:
+            count = self._row_count(people)
+            if self.share < 1:
+                count = min(count, replaced.sum())
             # The most exposed people are the least typical, so on their own they teach badly.
-            most = MOST_TAUGHT_ROWS_PER_PERSON * people if self.share == 1 else replaced.sum()
-            rows, labels = self._taught(real, keep, min(self._row_count(people), most), rng)
+            rows, labels = self._taught(real, keep, count, rng)
         else:
             rows, labels = self._grouped(real.take(replaced), keep, rng)
         fresh = ~real.take(replaced).resembled_by(rows, labels, self._k)
@@ -218,7 +223,9 @@ class KAnonymousContext(Defense):
         return np.isin(person, of_person.nlargest(count).index)
 
     def _row_count(self, people: int) -> int:
-        return min(max(USUAL_ROWS, int(SHARE_OF_ROWS * people)), self.max_rows)
+        usual = max(candidates.USUAL_ROWS, int(SHARE_OF_ROWS * people))
+        most = MOST_TAUGHT_ROWS_PER_PERSON * people if self._is_taught else people
+        return min(usual, most, self.max_rows)
 
     def _taught(
         self, real: Real, keep: Array, count: int, rng: np.random.Generator
@@ -259,8 +266,7 @@ class KAnonymousContext(Defense):
         groups = grouped_rows.groups_of(narrow, size, rng)
         self.k_achieved_ = min(len(group) for group in groups)
         if self.redraw:
-            count = min(self._row_count(people), people)
-            rows, labels = grouped_rows.redrawn(narrow, groups, size, count, rng)
+            rows, labels = grouped_rows.redrawn(narrow, groups, size, self._row_count(people), rng)
         else:
             rows, labels = grouped_rows.centroids(narrow, groups, rng)
         return sources.widened(rows, varying), sources.finished_target(labels, rng)

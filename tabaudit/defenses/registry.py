@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from tabaudit.defenses.base import Defense
 from tabaudit.defenses.description import Option, Settings
-from tabaudit.errors import AuditError, suggestion
+from tabaudit.errors import AuditError, flag_of, suggestion
 from tabaudit.estimators import Estimator
 from tabaudit.models import nesting
 
@@ -76,7 +76,7 @@ def make_defense(name: str, estimator: Estimator, settings: Settings) -> Defense
     given = {key: value for key, value in settings.items() if value is not None}
     foreign = sorted(set(given) - set(settings_of(name)))
     if foreign:
-        raise AuditError(f"The defense {name!r} has no setting --{foreign[0]}.")
+        raise AuditError(f"The defense {name!r} has no setting {flag_of(foreign[0])}.")
     for option in kind.options:
         if option.name in given:
             option.check(given[option.name])

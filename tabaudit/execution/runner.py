@@ -12,11 +12,9 @@ from tabaudit.execution.progress import Meter
 from tabaudit.execution.shelf import Arrays, Shelf
 from tabaudit.execution.workers import Workers
 
-__all__ = ["Arrays", "Job", "Runner"]
+__all__ = ["Arrays", "AuditJob", "Job", "Runner"]
 
 Task = TypeVar("Task")
-Audit = Callable[["Runner"], str]
-"""A whole audit, which returns its figures as JSON."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,13 @@ class Job(Generic[Task]):
     """Arguments are built late, so that few exist at once."""
     work: float = 0
     """For the meter."""
+
+
+@dataclass(frozen=True)
+class AuditJob:
+    run: Callable[["Runner"], str]
+    """A whole audit, which returns its figures as JSON."""
+    work: float
 
 
 @dataclass(frozen=True)
@@ -46,24 +51,22 @@ class Runner:
         Kept jobs are used only if `proofs`, or else the first of them, come out the same again.
         """
         named = {f"{key}/{number}": job for number, job in jobs.items()}
-        done = self._run_named(label, do, named, [f"{key}/{number}" for number in proofs])
+        runner = replace(self, workers=self.workers.for_stage(len(jobs)))
+        done = runner._run_named(label, do, named, [f"{key}/{number}" for number in proofs])
         return dict(zip(jobs, done, strict=True))
 
-    def run_audits(self, label: str, audits: Mapping[str, tuple[Audit, float]]) -> list[str]:
-        """Each comes with its work.
-
-        Whole audits go to the workers if there are enough for all; otherwise their fits do.
-        """
-        if 1 < self.workers.count() <= len(audits):
+    def run_audits(self, label: str, audits: Mapping[str, AuditJob]) -> list[str]:
+        """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
+        if 1 < self.workers.count <= len(audits):
             for_audits, for_fits = self, Runner()
         else:
             for_audits = replace(self, workers=Workers())
             for_fits = replace(self, meter=Meter(quiet=True))
         jobs = {
-            f"{key}/figures": Job(partial(_AuditJob, audit, for_fits), work)
-            for key, (audit, work) in audits.items()
+            f"{key}/figures": Job(partial(_AuditTask, audit, for_fits), audit.work)
+            for key, audit in audits.items()
         }
-        return [str(done["json"]) for done in for_audits._run_named(label, _AuditJob.run, jobs)]
+        return [str(done["json"]) for done in for_audits._run_named(label, _AuditTask.run, jobs)]
 
     def _run_named(
         self,
@@ -75,7 +78,7 @@ class Runner:
         results = self._kept(label, do, jobs, proofs)
         waiting = [name for name in jobs if name not in results]
         finished = self.workers.map(do, (jobs[name].task() for name in waiting))
-        stage = self.meter.stage(label, _work(jobs, waiting), self.workers.count())
+        stage = self.meter.stage(label, _work(jobs, waiting), self.workers.count)
         with stage as advance, closing(finished):
             for name, result in zip(waiting, finished, strict=True):
                 results[name] = result
@@ -96,26 +99,30 @@ class Runner:
             return {}
         loaded = {name: self.shelf.load(name) for name in jobs}
         kept = {name: result for name, result in loaded.items() if result}
-        first = next(iter(kept), None)
-        names = [name for name in kept if name in proofs]
-        if first is None:
+        if not kept:
             return {}
-        if names or not self.shelf.is_proven(first):
-            names = names or [first]
+        names = _to_repeat(self.shelf, kept, proofs)
+        repeated = {}
+        if names:
             results = self.workers.map(do, (jobs[name].task() for name in names))
             repeated = dict(zip(names, results, strict=True))
-            self.shelf.mark_proven(first)
-            if not all(_agree(result, kept[name]) for name, result in repeated.items()):
-                self.meter.say(
-                    f"{label}: the answers differ from the earlier run, so it starts over."
-                )
-                self.meter.done += _work(jobs, repeated)
-                self.shelf.discard(list(jobs))
-                for name, result in repeated.items():
-                    self.shelf.store(name, result)
-                return repeated
-        self.meter.skip(label, len(kept), len(jobs), _work(jobs, kept))
-        return kept
+            self.shelf.mark_proven(names[0])
+        if all(_agree(result, kept[name]) for name, result in repeated.items()):
+            self.meter.skip(label, len(kept), len(jobs), _work(jobs, kept))
+            return kept
+        self.meter.say(f"{label}: the answers differ from the earlier run, so it starts over.")
+        self.meter.done += _work(jobs, repeated)
+        self.shelf.discard(list(jobs))
+        for name, result in repeated.items():
+            self.shelf.store(name, result)
+        return repeated
+
+
+def _to_repeat(shelf: Shelf, kept: Collection[str], proofs: Collection[str]) -> list[str]:
+    names, first = [name for name in kept if name in proofs], next(iter(kept))
+    if names or shelf.is_proven(first):
+        return names
+    return [first]
 
 
 def _work(jobs: Mapping[str, Job[Task]], names: Collection[str]) -> float:
@@ -131,9 +138,9 @@ def _agree(one: Arrays, other: Arrays) -> bool:
 
 
 @dataclass(frozen=True)
-class _AuditJob:
-    audit: Audit
+class _AuditTask:
+    audit: AuditJob
     runner: Runner
 
     def run(self) -> Arrays:
-        return {"json": np.array(self.audit(self.runner))}
+        return {"json": np.array(self.audit.run(self.runner))}

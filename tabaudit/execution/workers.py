@@ -1,23 +1,31 @@
 """Where jobs run: here, in other processes, or on a Dask cluster."""
 
 import ipaddress
+import os
 import socket
+import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 import joblib
+from joblib.externals.loky import process_executor
 
-from tabaudit.errors import AuditError, without_quoting_data
+from tabaudit.errors import AuditError, debugging, without_quoting_data
 
 if TYPE_CHECKING:
     from distributed import Client
 
 ENCRYPTED, IN_PROCESS = ("tls", "wss"), "inproc"
 SECONDS_FOR_SCHEDULER, SECONDS_FOR_WORKERS = 10, 60
+# A new process loads torch, which takes about as long as this many small fits save.
+JOBS_THAT_REPAY_A_START = 12
+GROWTH_THAT_IS_A_LEAK = 2 * 2**30
 Task = TypeVar("Task")
 Done = TypeVar("Done")
 
@@ -27,7 +35,13 @@ class Workers:
     jobs: int = 1
     scheduler: str | None = None
     may_send_in_the_clear: bool = False
+    unasked: bool = False
+    """If so, the processes are used only where they repay their start."""
 
+    def for_stage(self, jobs: int) -> "Workers":
+        return Workers() if self.unasked and jobs < JOBS_THAT_REPAY_A_START else self
+
+    @cached_property
     def count(self) -> int:
         with self._parallel() as parallel:
             return int(joblib.effective_n_jobs(parallel.n_jobs))
@@ -36,9 +50,16 @@ class Workers:
         self, work: Callable[[Task], Done], tasks: Iterable[Task]
     ) -> Generator[Done, None, None]:
         """In order. Tasks are drawn only a little ahead of the workers."""
-        job = partial(_on_one_worker, work) if self.scheduler else work
-        with self._parallel() as parallel:
-            yield from parallel(joblib.delayed(job)(task) for task in tasks)
+        job = partial(_in_a_process, os.getpid(), work)
+        if self.scheduler:
+            job = partial(_on_one_worker, work)
+        try:
+            with self._parallel() as parallel:
+                yield from parallel(joblib.delayed(job)(task) for task in tasks)
+        except BrokenProcessPool as error:
+            raise AuditError(
+                "A worker process died, most likely for lack of memory. Give --jobs 1."
+            ) from (error if debugging() else None)
 
     @contextmanager
     def _parallel(self) -> Iterator[joblib.Parallel]:
@@ -82,6 +103,26 @@ def _is_this_machine(host: str) -> bool:
     except (ValueError, OSError):
         return False
     return True
+
+
+def _in_a_process(command: int, work: Callable[[Task], Done], task: Task) -> Done:
+    if os.getpid() != command:
+        _set_up_process()
+    return work(task)
+
+
+@cache
+def _set_up_process() -> None:
+    # joblib takes growth by 300 MB for a leak, and would start the process and torch anew.
+    process_executor._MAX_MEMORY_LEAK_SIZE = GROWTH_THAT_IS_A_LEAK
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """If the command is killed, its workers would otherwise stay for minutes, with the rows."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def _on_one_worker(work: Callable[[Task], Done], task: Task) -> Done:

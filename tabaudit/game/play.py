@@ -90,14 +90,12 @@ class Match:
     """If so, no model is fitted, and estimates of time leave these rounds out."""
     _records: dict[int, Record] = field(default_factory=dict)
 
-    def work(self, targets_only: bool = False) -> float:
-        places = [p for p in self.game.places(self.blocks) if p.is_target or not targets_only]
-        return sum(self.game.work(place, self.blocks) for place in places)
-
-    def targets(self, blocks: int | None = None) -> Played:
-        """Those of all blocks, or of the first few."""
-        chosen = self.blocks[:blocks]
-        places = [place for place in self.game.places(chosen) if place.is_target]
+    def targets(self, only: Block | None = None) -> Played:
+        """Those of all blocks, or of one."""
+        places = [place for place in self.game.places(self.blocks) if place.is_target]
+        if only is not None:
+            places = [place for place in places if place.block is only]
+        chosen = self.blocks if only is None else [only]
         return self._played(places, [block.target_only() for block in chosen], False)
 
     def whole(self, score_references: bool) -> Played:

@@ -35,7 +35,8 @@ class Place:
     block: Block | None
     """None for the one real context, which answers for round 0 of every block."""
     index: int = 0
-    on_trial: bool = False
+    attempts: tuple[str, ...] = ()
+    """The threats beyond membership that are tried here."""
 
     @property
     def is_target(self) -> bool:
@@ -60,15 +61,17 @@ class Setup:
     sensitive: tuple[ColumnName, ...] = ()
     trial_tosses: int = 1
     """In how many tosses of a block the threats beyond membership are tried."""
+    in_first_toss_only: tuple[str, ...] = ()
+    """Those of them that need no more."""
 
     def places(self, blocks: Sequence[Block]) -> list[Place]:
         one_target = bool(self.table.held_out.any())
-        places = [Place(0, None, on_trial=True)] if one_target else []
+        places = [Place(0, None, attempts=tuple(self.attempts))] if one_target else []
         people_tried = 0
         for block in blocks:
             for index in range(1 if one_target else 0, len(block.toss)):
-                on_trial = block.toss[index] < self.trial_tosses and people_tried < PEOPLE_ON_TRIAL
-                places.append(Place(len(places), block, index, bool(on_trial)))
+                tried = self._tried_in(block.toss[index]) if people_tried < PEOPLE_ON_TRIAL else ()
+                places.append(Place(len(places), block, index, tried))
             people_tried += len(np.unique(self.table.unit[block.pool]))
         return places
 
@@ -86,11 +89,16 @@ class Setup:
             self.access,
             self.top_k,
             self.trial_tosses,
+            self.in_first_toss_only,
             self.inspects,
             self.opens,
         )
         about = (self.subject.key, self.table.digest)
         return str(joblib.hash((__version__, about, plan, recorded, options)))
+
+    def total_work(self, blocks: Sequence[Block], targets_only: bool = False) -> float:
+        places = [place for place in self.places(blocks) if place.is_target or not targets_only]
+        return sum(self.work(place, blocks) for place in places)
 
     def work(self, place: Place, blocks: Sequence[Block]) -> float:
         block = place.block or blocks[0]
@@ -98,9 +106,11 @@ class Setup:
         queries = asked
         if block.has_references:
             queries += asked * sum(sensor.variation_count() for sensor in self._sensors)
-        if place.on_trial and self.attempts:
+        # A threat that is left out of later tosses is the one that sends the queries.
+        if place.attempts and len(place.attempts) == len(self.attempts):
             climbs = self.access == "attention" and not self.subject.rows_differ
-            queries += self._passes * queries_of_trial(asked, self.size if climbs else 0)
+            people = min(asked, PEOPLE_ON_TRIAL)
+            queries += self._passes * queries_of_trial(people, self.size if climbs else 0)
         return work_of(self.subject, self.size, queries)
 
     def round(self, place: Place, blocks: Sequence[Block]) -> Round:
@@ -128,8 +138,14 @@ class Setup:
             finds_copies=opened and subject.rows_differ,
             finds_stored_rows=opened and is_first,
             identifiers=tuple(self.table.identifiers) if opened else (),
-            trial=self._trial(context, queries) if place.on_trial and self.attempts else None,
+            trial=self._trial(place, context, queries) if place.attempts else None,
         )
+
+    def _tried_in(self, toss: int) -> tuple[str, ...]:
+        if toss >= self.trial_tosses:
+            return ()
+        left_out = self.in_first_toss_only if toss else ()
+        return tuple(name for name in self.attempts if name not in left_out)
 
     @property
     def _passes(self) -> int:
@@ -155,7 +171,7 @@ class Setup:
         )
         return [kind(briefing) for kind in self.sensor_kinds]
 
-    def _trial(self, context: Array, queries: Array) -> TrialPlan:
+    def _trial(self, place: Place, context: Array, queries: Array) -> TrialPlan:
         """One random row of each person, in an order that both rounds of a pair share."""
         unit, one_target = self.table.unit, self.table.held_out.any()
         shuffled = np.random.default_rng([self.seed, 4]).permutation(len(queries))
@@ -168,7 +184,7 @@ class Setup:
         targets = targets[:MOST_TRIAL_ROWS]
         is_public = ~np.isin(unit, unit[np.concatenate([context, queries[targets]])])
         return TrialPlan(
-            attempts=self.attempts,
+            attempts={name: self.attempts[name] for name in place.attempts},
             access="context" if self.opens else self.access,
             targets=targets,
             public=self._rows.take(self._order[is_public[self._order]][:MOST_TRIAL_ROWS]),

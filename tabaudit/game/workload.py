@@ -5,8 +5,8 @@ from tabaudit.game.subject import Subject
 
 # At about this size of context, attention costs a row as much as the rest of the network does.
 CONTEXT_THAT_DOUBLES_THE_COST = 1500
-# Attribute inference tries about this many values for each of up to so many people.
-QUERIES_PER_PERSON_ON_TRIAL, MOST_PEOPLE_ON_TRIAL = 20, 300
+# Attribute inference tries about this many values for each person.
+QUERIES_PER_PERSON_ON_TRIAL = 20
 # Reconstruction usually stops after a step or two, of six queries for each context row.
 QUERIES_PER_REBUILT_ROW = 12
 
@@ -20,5 +20,4 @@ def work_of(subject: Subject, size: int, queries: float) -> float:
 
 
 def queries_of_trial(people: int, rebuilt_rows: int) -> int:
-    guesses = QUERIES_PER_PERSON_ON_TRIAL * min(people, MOST_PEOPLE_ON_TRIAL)
-    return guesses + QUERIES_PER_REBUILT_ROW * rebuilt_rows
+    return QUERIES_PER_PERSON_ON_TRIAL * people + QUERIES_PER_REBUILT_ROW * rebuilt_rows

@@ -129,7 +129,7 @@ def load_model(
         raise AuditError(f"The task is 'classification' or 'regression', not {task!r}.")
     if name == "mini":
         return _from_checkpoint(MINI[task], task, estimators, device)
-    if re.fullmatch(r"[\w.]+:\w+", name) and not Path(name).is_file():
+    if is_factory(name):
         if estimators or device != "auto":
             raise AuditError("A factory's estimator is audited as it is: set these options there.")
         return _from_factory(*name.split(":"))
@@ -141,6 +141,14 @@ def load_model(
         f"{name!r} is neither a model name nor a file.{suggestion(name, ['mini', *releases()])} "
         "`tabaudit models` lists the names."
     )
+
+
+def is_factory(name: str) -> bool:
+    return re.fullmatch(r"[\w.]+:\w+", name) is not None and not Path(name).is_file()
+
+
+def runs_on_cpu(device: str) -> bool:
+    return device.startswith("cpu") or (device == "auto" and not _accelerators())
 
 
 def default_model_name(task: Task) -> str:
@@ -173,15 +181,19 @@ def catalogue() -> list[Listing]:
     return listed
 
 
-def _require_device(device: str) -> None:
+def _accelerators() -> list[str]:
     import torch
 
-    present = ["auto", "cpu"]
+    present = []
     if torch.cuda.is_available():
         present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if torch.backends.mps.is_available():
         present += ["mps", "mps:0"]
-    if device not in [*present, "cpu:0"]:
+    return present
+
+
+def _require_device(device: str) -> None:
+    if device not in ["auto", "cpu", "cpu:0", *_accelerators()]:
         raise AuditError(f"This machine has no device {device!r}. Use --device auto or cpu.")
 
 

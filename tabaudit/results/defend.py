@@ -113,5 +113,7 @@ class DefendResult(Envelope):
     """Where nothing passed: what to change."""
     search: tuple[Candidate, ...]
     """In the order in which they were tried."""
+    search_model: str | None = None
+    """The model on which the search measured utility. `mini` stands in for a large one."""
     verdict: Verdict
     """That of `after`."""

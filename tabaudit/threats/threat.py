@@ -25,6 +25,8 @@ class Scope:
     widest_access: Access = "context"
     """`context` for a file that may travel, and otherwise `access`."""
     prior: float = DEFAULT_PRIOR
+    max_advantage: float | None = None
+    """The user's limit for every threat beyond membership."""
 
 
 @dataclass(frozen=True, kw_only=True)

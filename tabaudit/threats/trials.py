@@ -1,5 +1,6 @@
 """Threats that try something on each person, and compare how often it works on either side."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -27,11 +28,17 @@ class TrialThreat(Threat[Harm | NoHarm]):
     limit: float
     """The default limit on the advantage."""
     attempt: Attempt
+    people_for_one_toss: float = math.inf
+    """With this many, one toss gives an interval that is narrow beside the default limit."""
 
     def prepare(self, game: Game, scope: Scope) -> Game:
         if not includes(scope.widest_access, self.lowest_access):
             return game
-        return replace(game, attempts={**game.attempts, self.name: self.attempt})
+        game = replace(game, attempts={**game.attempts, self.name: self.attempt})
+        has_room = scope.max_advantage is None or scope.max_advantage >= self.limit
+        if has_room and game.table.unit.max() + 1 >= self.people_for_one_toss:
+            return replace(game, in_first_toss_only=(*game.in_first_toss_only, self.name))
+        return game
 
     def find(self, played: Played, scope: Scope) -> Harm | NoHarm:
         if not includes(scope.widest_access, self.lowest_access):

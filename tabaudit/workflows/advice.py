@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tabaudit.access import LEVELS
+from tabaudit.errors import flag_of
 from tabaudit.gate import outlook
 from tabaudit.gate.policy import defend_policy
 from tabaudit.results.audit import AuditResult
@@ -19,7 +20,7 @@ def rows_within_reach(audit: AuditResult) -> int | None:
 
 def advice(audit: AuditResult, request: DefendRequest, leaks: bool) -> Iterator[str]:
     """`leaks` says whether a limit on the leak stood in the way."""
-    given = [f"--{name}" for name, value in request.settings.items() if value is not None]
+    given = [flag_of(name) for name, value in request.settings.items() if value is not None]
     if not leaks:
         yield "The leak is within the limits. Settle the reasons that are listed."
         if request.min_accuracy is not None:

@@ -87,6 +87,7 @@ def run_defend(inputs: Inputs, request: DefendRequest) -> Outcome[DefendResult]:
         costs_by_group=tuple(cost.by_group(real, made)),
         losses=losses(members, Rows(*drawn.context_)),
         search=tuple(search.candidates),
+        search_model=search.scorer.info.name,
         verdict=after.result.verdict,
     )
     if result.verdict != "pass":

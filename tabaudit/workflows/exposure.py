@@ -16,4 +16,4 @@ def with_exposure(measured: Measured, runner: Runner, tries_remedies: bool) -> M
         return replace(measured, exposure=exposure)
     leftovers, fits = measure_remedies(measured.played, exposure, runner)
     exposure = replace(exposure, result=exposure.result.changed(leftovers=leftovers))
-    return replace(measured, exposure=exposure, fits_for_remedies=fits)
+    return replace(measured, exposure=exposure, further_fits=measured.further_fits + fits)

@@ -13,7 +13,7 @@ from tabaudit.game.subject import Subject
 from tabaudit.game.workload import work_of
 from tabaudit.models import nesting
 from tabaudit.models.capture import Request, observe
-from tabaudit.workflows.planning import is_small_model
+from tabaudit.workflows.planning import is_large_model
 
 TRIAL_ROWS = 120
 # With less work ahead, the trial would delay the verdict by more than its estimate is worth.
@@ -23,8 +23,9 @@ LEAST_TRIALS_OF_WORK = 25
 def take_pace(subject: Subject, table: Table, runner: Runner) -> None:
     """Times a copy of the model on a few rows. Nothing of its answers is kept."""
     meter, work = runner.meter, work_of(subject, TRIAL_ROWS, TRIAL_ROWS)
-    is_large = subject.shows_attention and not is_small_model(subject)
-    if not is_large or defenses_in(subject.estimator) or runner.workers.count() > 1:
+    # Processes that were not asked for share the cores that the trial uses.
+    has_other_pace = not runner.workers.unasked and runner.workers.count > 1
+    if not is_large_model(subject) or defenses_in(subject.estimator) or has_other_pace:
         return
     if meter.quiet or meter.expected < LEAST_TRIALS_OF_WORK * work:
         return

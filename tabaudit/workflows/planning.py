@@ -110,3 +110,7 @@ def is_small_model(subject: Subject) -> bool:
     """Whether it is an in-context model whose fits take seconds, not minutes."""
     weights = identity.facts(subject.estimator).weights
     return weights is not None and weights.stat().st_size <= SMALL_WEIGHTS
+
+
+def is_large_model(subject: Subject) -> bool:
+    return subject.shows_attention and not is_small_model(subject)

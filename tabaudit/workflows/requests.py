@@ -15,7 +15,7 @@ from tabaudit.arrays import ColumnName
 from tabaudit.data.columns import find_column
 from tabaudit.data.table import Table
 from tabaudit.defenses.description import Settings
-from tabaudit.errors import AuditError
+from tabaudit.errors import AuditError, flag_of
 from tabaudit.estimators import Estimator
 from tabaudit.execution.progress import Meter
 from tabaudit.execution.runner import Runner
@@ -52,6 +52,8 @@ class Inputs:
     """Where finished fits wait, if an interrupted run should go on."""
     sources: Mapping[str, Source] = field(default_factory=dict)
     """For the report, by role."""
+    spare_processes: int = 1
+    """How many may fit the model side by side, unless the request says."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +73,7 @@ class GameRequest(Request, ABC):
     max_tpr: float | None = None
     min_accuracy: float | None = None
     top_k: int = DEFAULT_TOP_K
-    jobs: int = 1
+    jobs: int | None = None
     scheduler: str | None = None
     allow_upload: bool = False
 
@@ -90,8 +92,17 @@ class GameRequest(Request, ABC):
         """Every workflow asks for it before its first fit, so that none sends rows unasked."""
         how_often = self.in_words(self.fits(inputs.table))
         require_consent(inputs.model, self.scheduler, how_often, self.allow_upload)
-        workers = Workers(self.jobs, self.scheduler, self.allow_upload)
-        return Runner(workers, inputs.shelf, Meter())
+        return Runner(self._workers(inputs), inputs.shelf, Meter())
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it may take enough fits to start processes for."""
+        return True
+
+    def _workers(self, inputs: Inputs) -> Workers:
+        if self.jobs is None and self.scheduler is None and self.is_long:
+            return Workers(inputs.spare_processes, unasked=True)
+        return Workers(self.jobs or 1, self.scheduler, self.allow_upload)
 
     @abstractmethod
     def fits(self, table: Table) -> int:
@@ -135,6 +146,10 @@ class AuditRequest(VerdictRequest):
     baseline: Path | None = None
     thorough: bool = False
     """Go on after a certain fail."""
+
+    @property
+    def is_long(self) -> bool:
+        return self.gate
 
     def fits(self, table: Table) -> int:
         table = table.sample(self.rows, self.seed)
@@ -201,4 +216,4 @@ class BackdoorRequest(Request):
 
 def _require_whole(name: str, value: object, least: int) -> None:
     if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-        raise AuditError(f"--{name} must be a whole number from {least}.")
+        raise AuditError(f"{flag_of(name)} must be a whole number from {least}.")

@@ -1,7 +1,7 @@
 """Finds the settings of a defense with the best utility that should keep the limits.
 
-The model is the costly part, so it is fitted only to compare utility. Where a defense replaces
-every row, the leak is estimated from attacks on those rows alone.
+The model is the costly part. Where a defense replaces every row, the leak is estimated from attacks
+on those rows alone, and `mini` compares their utility in place of a large model.
 """
 
 import math
@@ -15,6 +15,7 @@ from tabaudit.access import Access, includes
 from tabaudit.data.table import Table
 from tabaudit.defenses.description import Ladder, Settings, Situation
 from tabaudit.defenses.registry import defense_named, make_defense
+from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
 from tabaudit.execution.runner import Runner
 from tabaudit.game.play import Game, Match
@@ -22,13 +23,21 @@ from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
 from tabaudit.gate import outlook
 from tabaudit.gate.policy import Policy
+from tabaudit.models import nesting
+from tabaudit.models.registry import load_model
 from tabaudit.results.defend import Candidate, RoughLeak
 from tabaudit.results.figures import Leak, Utility
 from tabaudit.threats.membership import training
 from tabaudit.threats.membership.finding import MEMBERSHIP, Attacked
 from tabaudit.threats.membership.groups import by_group
 from tabaudit.threats.threat import Scope
-from tabaudit.workflows.planning import deployed_size, plan_blocks, situation
+from tabaudit.workflows.planning import (
+    deployed_size,
+    is_large_model,
+    plan_blocks,
+    require_auditable,
+    situation,
+)
 
 # A short audit has half the references of a full one, and blocks for about this many people.
 TOSSES, PEOPLE = 4, 450
@@ -104,6 +113,20 @@ class Search:
             for candidate in self.tried
         ]
 
+    @cached_property
+    def scorer(self) -> Subject:
+        """The model that compares the settings' utility. The audit is always of the real one."""
+        model = self.undefended
+        is_bare = nesting.core(model.estimator) is model.estimator
+        if not (is_large_model(model) and is_bare and defense_named(self.defense).changes_rows):
+            return model
+        mini = Subject.of(load_model("mini", self.table.task, estimators=1))
+        try:
+            require_auditable(mini, self.table, len(self.table), "context")
+        except AuditError:
+            return model
+        return mini
+
     def _from_first_that_holds(self, ladder: Ladder) -> Ladder:
         """Empty if no rung holds. A lone choice is left to the full audit."""
         if len(ladder) == 1 and not self._utilities:
@@ -121,12 +144,18 @@ class Search:
         """The merit is the mean of the headline figure and, for classes, the accuracy."""
         utility = self._known_utility(ladder[0])
         if utility is None:
-            game = self._game(ladder[0], self.undefended.estimator)
-            blocks = [block.target_only() for block in self._blocks]
-            utility = game.play(blocks, self.runner, _label("Scoring", ladder[0])).utility
+            utility = self._score(ladder[0])
             self._utilities.append((ladder[0], utility))
         _, headline = utility.headline
         return _Climb(ladder, handicap, (headline + (utility.accuracy or headline)) / 2)
+
+    def _score(self, settings: Settings) -> Utility:
+        label, stands_in = _label("Scoring", settings), self.scorer is not self.undefended
+        if stands_in:
+            settings = defense_named(self.defense).for_stand_in(settings)
+        game = self._game(settings, self.scorer.estimator)
+        blocks = [block.target_only() for block in self._blocks]
+        return Match(game, blocks, self.runner, label, is_cheap=stands_in).whole(False).utility
 
     def _known_utility(self, settings: Settings) -> Utility | None:
         return next((utility for known, utility in self._utilities if known == settings), None)

@@ -1,42 +1,40 @@
 """One audit of one subject at one size: play the game, measure, and ask the judge."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-
-from sklearn.base import clone
 
 from tabaudit.access import DEFAULT_TOP_K, includes
 from tabaudit.arrays import ColumnName
 from tabaudit.data.table import Table
-from tabaudit.defenses.base import defenses_in, strictest_guarantee
+from tabaudit.defenses.base import defenses_in
 from tabaudit.execution.runner import Runner
 from tabaudit.game.play import Game, Match, Played
 from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
-from tabaudit.gate.findings import Circumstances, Findings
+from tabaudit.gate.findings import Circumstances
 from tabaudit.gate.judge import fails_for_certain, judge, needs_retrial
 from tabaudit.gate.policy import Policy
 from tabaudit.models.doctor import require_sound
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.results.harms import Harm, NoHarm
-from tabaudit.results.membership import Holdings
-from tabaudit.threats.membership import controls, refitting
 from tabaudit.threats.membership.finding import (
     MEMBERSHIP,
-    MembershipOutcome,
     first_look,
-    leak_of_fresh_fits,
 )
 from tabaudit.threats.membership.retrial import retry
 from tabaudit.threats.membership.suspects import find_suspects
 from tabaudit.threats.registry import THREATS, sensitive_by_default
 from tabaudit.threats.threat import Scope
 from tabaudit.workflows.exposure import with_exposure
+from tabaudit.workflows.gathering import Gathering, first_findings
 from tabaudit.workflows.outcome import Outcome
-from tabaudit.workflows.planning import is_small_model, plan_blocks, require_auditable
+from tabaudit.workflows.planning import is_large_model, plan_blocks, require_auditable
 from tabaudit.workflows.write_up import Measured, write_up
+
+# With so many, the headline is known long before the meter knows the pace.
+BLOCKS_OF_A_LONG_RUN = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +69,7 @@ class Audit:
             self.policy.limits,
             widest,
             self.prior,
+            self.policy.max_advantage,
         )
 
     @cached_property
@@ -98,10 +97,12 @@ class Audit:
 
     def work(self, blocks: Sequence[Block] | None = None) -> float:
         """About how much this audit will take, in the meter's unit."""
-        match = Match(self.game, blocks or self.blocks(), Runner(), "")
-        if self.stops_early and self._is_likely_to_fail:
-            return next(self._first_looks(match)).work(targets_only=True)
-        return match.work()
+        blocks = blocks or self.blocks()
+        if not self.stops_early or not self._is_likely_to_fail:
+            return self.game.total_work(blocks)
+        if self._plain_game:
+            return self._plain_game.total_work([block.target_only() for block in blocks])
+        return self.game.total_work(blocks, targets_only=True)
 
     def run(
         self, runner: Runner, label: str = "Auditing", blocks: Sequence[Block] | None = None
@@ -115,18 +116,13 @@ class Audit:
         match = Match(
             self.game, blocks or self.blocks(), runner, label, self.circumstances.full_strength
         )
-        if self.stops_early:
-            for look in self._first_looks(match):
-                early = self._if_certain_fail(look.targets())
-                if early:
-                    return self._with_exposure(early, runner)
-        elif not self.circumstances.full_strength and not self.membership_only:
-            self._tell_headline(match.targets(blocks=1), runner)
-        every_round_counts = not self.table.held_out.any() and all(
-            block.has_references for block in match.blocks
-        )
-        measured = self._measured(match.whole(every_round_counts), cut_short=False)
-        return self._with_exposure(self._with_retrial(measured, runner), runner)
+        measured, looked = None, self._cheap_look(match)
+        if self.stops_early and looked:
+            measured = self._if_certain_fail(looked)
+        if measured is None:
+            measured = self._measure_match(match, looked)
+            measured = replace(measured, further_fits=len(looked.remarks) if looked else 0)
+        return self._with_exposure(measured, runner)
 
     def conclude(self, measured: Measured) -> Outcome[AuditResult]:
         return write_up(measured, self.policy)
@@ -137,47 +133,56 @@ class Audit:
         is_bare = self.subject.shows_attention and not defenses_in(self.subject.estimator)
         return is_bare and includes(self.policy.access, "attention")
 
-    def _first_looks(self, match: Match) -> Iterator[Match]:
-        if self._is_likely_to_fail and not is_small_model(self.subject):
-            plain_queries_only = [block.target_only() for block in match.blocks]
-            yield Match(
-                replace(self.game, attempts={}),
-                plain_queries_only,
-                match.runner,
-                match.label,
-                match.may_pass,
-            )
-        yield match
+    @property
+    def _tells_headline(self) -> bool:
+        return not (self.stops_early or self.circumstances.full_strength or self.membership_only)
+
+    @property
+    def _plain_game(self) -> Game | None:
+        """Without the other threats, where a large model is likely to fail on membership alone."""
+        if self._is_likely_to_fail and is_large_model(self.subject):
+            return replace(self.game, attempts={})
+        return None
+
+    def _cheap_look(self, match: Match) -> Played | None:
+        """The targets' answers to plain queries, where the whole targets would take far longer."""
+        # With several blocks, the last one gives the headline without a further fit.
+        for_headline = (
+            self._tells_headline and len(match.blocks) == 1 and match.runner.meter.is_long
+        )
+        game = self._plain_game
+        if game is None or not (self.stops_early or for_headline):
+            return None
+        blocks = [block.target_only() for block in match.blocks]
+        return Match(game, blocks, match.runner, match.label, match.may_pass).targets()
+
+    def _measure_match(self, match: Match, looked: Played | None) -> Measured:
+        if self.stops_early and (early := self._if_certain_fail(match.targets())):
+            return early
+        if self._tells_headline:
+            # The last block is the least likely to carry references or the other threats.
+            first = looked or match.targets(only=match.blocks[-1])
+            if match.runner.meter.is_long or len(match.blocks) >= BLOCKS_OF_A_LONG_RUN:
+                match.runner.meter.say(self._headline(first))
+        every_round_counts = not self.table.held_out.any() and all(
+            block.has_references for block in match.blocks
+        )
+        measured = self._measured(match.whole(every_round_counts), cut_short=False)
+        return self._with_retrial(measured, match.runner)
 
     def _if_certain_fail(self, targets: Played) -> Measured | None:
-        if not fails_for_certain(self._first_findings(targets), self.policy):
+        if not fails_for_certain(first_findings(targets, self.scope), self.policy):
             return None
         early = self._measured(targets, cut_short=True)
         return early if judge(early.findings, self.policy).verdict == "fail" else None
 
-    def _tell_headline(self, first_block: Played, runner: Runner) -> None:
+    def _headline(self, one_block: Played) -> str:
         """The rest of a long run is for each row's risk, and for the weaker kinds of access."""
-        if runner.meter.is_long:
-            leak = first_look(first_block, self.scope).strongest[self.policy.access]
-            runner.meter.say(
-                f"So far, on {leak.members:,} members: with {self.policy.access} access, an attack "
-                f"reaches an AUC of at least {leak.area.rounded_outwards().low:.3f}. The limit is "
-                f"{self.policy.limits.max_auc:.3f}."
-            )
-
-    def _first_findings(self, targets: Played) -> Findings:
-        """From the attacks that cost nothing, with intervals that leave room for a second look."""
-        look, lines = first_look(targets, self.scope), targets.evidence.lines
-        population = (
-            {"same_population": controls.same_population(lines)} if lines.one_target else {}
-        )
-        return Findings(
-            rows=len(self.table.ids),
-            strongest=look.strongest,
-            attacks=look.attacks,
-            utility=targets.utility,
-            controls=population,
-            holdings=_holdings(targets, verbatim=0),
+        leak = first_look(one_block, self.scope).strongest[self.policy.access]
+        return (
+            f"So far, on {leak.members:,} members: with {self.policy.access} access, an attack "
+            f"reaches an AUC of at least {leak.area.rounded_outwards().low:.3f}. The limit is "
+            f"{self.policy.limits.max_auc:.3f}."
         )
 
     def _measured(self, played: Played, cut_short: bool) -> Measured:
@@ -185,63 +190,9 @@ class Audit:
         harms: dict[str, Harm | NoHarm] = {}
         if not self.membership_only:
             harms = {threat.name: threat.find(played, self.scope) for threat in THREATS}
-        findings = self._findings(played, membership, harms, cut_short)
+        gathering = Gathering(played, self.policy, self.circumstances, cut_short)
+        findings = gathering.findings(membership, harms)
         return Measured(played, membership, harms, findings, cut_short)
-
-    def _findings(
-        self,
-        played: Played,
-        membership: MembershipOutcome,
-        harms: Mapping[str, Harm | NoHarm],
-        cut_short: bool,
-    ) -> Findings:
-        found, guarantee = membership.finding, strictest_guarantee(self.subject.estimator)
-        fresh_fits, unlike_any_fit = None, 0
-        if self.subject.fitted is not None and not cut_short:
-            fresh_fits = leak_of_fresh_fits(membership.attacked, self.policy.access)
-            if not self.subject.rows_differ:
-                unlike_any_fit = refitting.members_unlike_any_fit(played.evidence)
-        may_pass = self.circumstances.full_strength and not cut_short
-        return Findings(
-            rows=len(self.table.ids),
-            strongest=found.strongest,
-            attacks=found.attacks,
-            not_run=membership.attacked.not_run,
-            utility=played.utility,
-            groups=found.groups,
-            controls=found.controls,
-            epsilon_bound=found.epsilon.lower_bound,
-            claimed_epsilon=guarantee.epsilon if guarantee else None,
-            holdings=_holdings(played, found.unique_rows_verbatim or 0),
-            classes_in_context=played.classes_in_context,
-            fresh_fits=fresh_fits,
-            members_unlike_any_fit=unlike_any_fit,
-            came_with_rows=self._came_with_rows() if may_pass else None,
-            trained_elsewhere=refitting.trained_elsewhere(played) if may_pass else None,
-            harms={name: harm for name, harm in harms.items() if isinstance(harm, Harm)},
-            hidden_models={one.place: one.weights_sha256 for one in played.remarks[0].hidden},
-            circumstances=self._circumstances(),
-        )
-
-    def _came_with_rows(self) -> str | None:
-        """With a holdout, the game does test what such rows do to the answers."""
-        model = self.subject.estimator
-        if self.policy.covers_context:
-            # An object that was fitted before may travel as it is. Made-up rows are judged apart.
-            travels = model if not self.subject.rows_differ else clone(model)
-            return refitting.rows_it_came_with(travels, self.table)
-        if self.table.held_out.any():
-            return None
-        return refitting.rows_it_came_with(clone(model), self.table)
-
-    def _circumstances(self) -> Circumstances:
-        known, info = self.circumstances, self.subject.info
-        return replace(
-            known,
-            sampled="not_sampled" in self.table.left_out,
-            weights_unknown=self.subject.shows_attention and info.weights_sha256 is None,
-            doubts_about_input=(*known.doubts_about_input, *self.table.doubts),
-        )
 
     def _with_exposure(self, measured: Measured, runner: Runner) -> Measured:
         if self.membership_only:
@@ -255,23 +206,3 @@ class Audit:
         suspects = find_suspects(measured.played.evidence.up_to(self.scope.widest_access))
         retrial = retry(self.game, suspects, self.policy.limits.max_auc, runner)
         return replace(measured, findings=replace(findings, retrial=retrial))
-
-
-def _holdings(played: Played, verbatim: int) -> Holdings:
-    """`verbatim` counts where the context is the real rows, and nothing is there by chance."""
-    copied, stored = played.copied, played.remarks[0].stored
-    holdings = Holdings(rows_verbatim=verbatim)
-    if copied:
-        holdings = Holdings(
-            rows_verbatim=copied.exactly,
-            rows_nearly=copied.nearly,
-            identifying_values=copied.identifying_values,
-        )
-    if stored:
-        holdings = replace(
-            holdings,
-            rows_stored=stored.rows,
-            stored_in=stored.places,
-            unexplained=stored.unexplained,
-        )
-    return holdings

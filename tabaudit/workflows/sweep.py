@@ -8,8 +8,8 @@ import joblib
 from tabaudit.access import Access
 from tabaudit.defenses.description import Settings, Situation
 from tabaudit.defenses.registry import DEFENSES, defense_named, make_defense, settings_of
-from tabaudit.errors import AuditError
-from tabaudit.execution.runner import Runner
+from tabaudit.errors import AuditError, flag_of
+from tabaudit.execution.runner import AuditJob, Runner
 from tabaudit.game.subject import Subject
 from tabaudit.gate.findings import Circumstances
 from tabaudit.gate.outlook import standing
@@ -65,13 +65,13 @@ def run_sweep(inputs: Inputs, request: SweepRequest) -> Outcome[SweepResult]:
             )
         )
         named.append(_named(name, settings))
-        jobs[key] = partial(_audit_as_json, audit, named[-1].label), audit.work()
+        jobs[key] = AuditJob(partial(_audit_as_json, audit, named[-1].label), audit.work())
     if not jobs:
         raise AuditError(
             f"None of these settings can be attacked at {policy.access} access with this model. "
             "Choose another --access or --defense."
         )
-    runner.meter.expected = sum(work for _, work in jobs.values())
+    runner.meter.expected = sum(job.work for job in jobs.values())
     take_pace(undefended, table, runner)
     done = runner.run_audits("Settings", jobs)
     swept = _compared(named, [AuditResult.model_validate_json(text) for text in done])
@@ -122,7 +122,7 @@ def _grid(request: SweepRequest, known: Situation) -> list[tuple[str, Settings]]
         names = [name for name, kind in DEFENSES.items() if kind.in_default_sweep(known, values)]
     unused = sorted(set(values) - {setting for name in names for setting in settings_of(name)})
     if unused:
-        raise AuditError(f"None of these defenses has the setting --{unused[0]}.")
+        raise AuditError(f"None of these defenses has the setting {flag_of(unused[0])}.")
     points: list[tuple[str, Settings]] = [(UNDEFENDED, {})]
     for name in names:
         own = {setting: tried for setting, tried in values.items() if setting in settings_of(name)}

@@ -29,7 +29,8 @@ class Measured:
     findings: Findings
     cut_short: bool
     exposure: Exposure | None = None
-    fits_for_remedies: int = 0
+    further_fits: int = 0
+    """Beside the game and the retrial: for a first look, and for remedies."""
 
 
 def write_up(measured: Measured, policy: Policy) -> Outcome[AuditResult]:
@@ -95,7 +96,7 @@ def _plan(measured: Measured) -> Plan:
     sizes = [remarks.context_rows for remarks in measured.played.remarks]
     referenced = [block.pool for block in lines.with_references.blocks]
     return Plan(
-        fits=len(sizes) + (retrial.fits if retrial else 0) + measured.fits_for_remedies,
+        fits=len(sizes) + (retrial.fits if retrial else 0) + measured.further_fits,
         context_rows=(min(sizes), max(sizes)),
         rows_with_references=len(np.unique(np.concatenate(referenced))) if referenced else 0,
         references_for_each_row=int((lines.blocks[0].toss > 0).sum()),

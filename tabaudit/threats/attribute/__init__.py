@@ -6,7 +6,7 @@ level shows. The attacker guesses the candidate that these favor together.
 
 from tabaudit.arrays import Array
 from tabaudit.game.trial import Trial
-from tabaudit.threats.attribute.candidates import Knowledge, candidates_for
+from tabaudit.threats.attribute.candidates import PEOPLE, Knowledge, candidates_for
 from tabaudit.threats.attribute.clues import blank_answers, held_clues, model_clues
 from tabaudit.threats.attribute.columns import default_sensitive
 from tabaudit.threats.attribute.guessing import guess
@@ -40,4 +40,5 @@ THREAT = TrialThreat(
     lowest_access="labels",
     limit=LIMIT,
     attempt=attempt,
+    people_for_one_toss=PEOPLE,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from operator import itemgetter
+from uuid import UUID, uuid4
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ FILLED = Signal("blank_filled", "probabilities")
 # in-context model alone treats all alike.
 BLANKS, BLANKS_IN_CONTEXT_PIPELINE = 24, 6
 SAME = 1e-9
+# Finding these columns takes calls of the model, and a worker gets a new sensor with each round.
+_taken_in_game: dict[UUID, list[ColumnName]] = {}
 
 
 class Blanks(Sensor):
@@ -29,7 +32,7 @@ class Blanks(Sensor):
         X = briefing.population.X
         self.count = BLANKS_IN_CONTEXT_PIPELINE if briefing.in_context else BLANKS
         self.columns = list(X.columns[np.random.default_rng(0).permutation(X.shape[1])])
-        self.all_are_taken = False
+        self.all_are_taken, self.game = False, uuid4()
         if briefing.in_context and not briefing.in_pipeline:
             # A varied column is the hardest to fill right by chance.
             self.columns, self.all_are_taken = [X.nunique().idxmax()], not briefing.rows_differ
@@ -37,7 +40,9 @@ class Blanks(Sensor):
     def vary(self, queries: Rows, model: Respondent) -> Mapping[str, pd.DataFrame]:
         """In a wide table the rows get different columns, and each the same in every round."""
         if not self.all_are_taken:
-            self.columns, self.all_are_taken = self._taken_blank(model), True
+            if self.game not in _taken_in_game:
+                _taken_in_game[self.game] = self._taken_blank(model)
+            self.columns = _taken_in_game[self.game]
         width = len(self.columns)
         first = row_hashes(*queries) % width if width > self.count else np.zeros(len(queries.y))
         return {

@@ -1,12 +1,12 @@
 import os
 import re
+import subprocess
 import sys
 import time
 import warnings
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from subprocess import PIPE
 from types import SimpleNamespace
 
 import dask
@@ -22,6 +22,8 @@ from tabaudit.api.inputs import inputs_from
 from tabaudit.cli.inputs import ModelChoice
 from tabaudit.errors import without_quoting_data
 from tabaudit.execution import machine
+from tabaudit.execution.runner import AuditJob, Runner
+from tabaudit.execution.shelf import Shelf
 from tabaudit.execution.workers import Workers
 from tabaudit.workflows import single_audit
 from tests.samples import ROOT, Telling, patients
@@ -163,7 +165,7 @@ def test_spare_processes_give_the_same_verdict_and_leave_short_stages_here(
 
 
 @pytest.mark.parametrize(
-    ("cores", "free", "container", "cells", "expected"),
+    ("cores", "memory", "container", "cells", "expected"),
     [
         (2, 16, "max", 5_000, 2),
         (16, 64, "max", 5_000, 4),
@@ -174,12 +176,15 @@ def test_spare_processes_give_the_same_verdict_and_leave_short_stages_here(
     ],
 )
 def test_no_more_processes_start_than_there_is_room_for(
-    monkeypatch, cores, free, container, cells, expected
+    monkeypatch, cores, memory, container, cells, expected
 ):
-    Path("limit").write_text(container)
-    monkeypatch.setattr(machine, "CONTAINER_LIMITS", [Path("limit"), Path("missing")])
+    Path("groups/job/step").mkdir(parents=True)
+    Path("groups/job/memory.max").write_text(f"{container}\n")
+    Path("own").write_text("0::/job/step\n")
+    monkeypatch.setattr(machine, "CGROUPS", Path("groups"))
+    monkeypatch.setattr(machine, "OWN_CGROUPS", Path("own"))
     monkeypatch.setattr(joblib, "cpu_count", lambda **_: cores)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free * 2**30))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=memory * 2**30))
     assert machine.processes_with_room(cells) == 1
     monkeypatch.delenv("OMP_NUM_THREADS")
     assert machine.processes_with_room(cells) == expected
@@ -193,6 +198,24 @@ def test_a_factorys_model_and_a_gpu_get_no_processes_unasked(monkeypatch):
     assert ModelChoice("tests.samples:telling", device="cpu").spare_processes(table) == 1
 
 
+def test_a_sweep_keeps_its_fits_with_processes_that_were_not_asked_for():
+    runner = Runner(Workers(2, unasked=True), Shelf(Path("kept")))
+    job = AuditJob(lambda for_fits: str(for_fits.shelf is runner.shelf), work=1)
+    assert runner.run_audits("Settings", {"one": job, "other": job}) == ["True", "True"]
+
+
+def test_workers_run_no_file_that_lies_beside_the_data():
+    Path("random.py").write_text("open('was run', 'w')")
+    code = (
+        "from tabaudit.cli import main; from tabaudit.execution.workers import Workers\n"
+        "main.run = lambda: sum(Workers(2).map(abs, [-3, -4])); main.main()"
+    )
+    # As for the installed command, this process does not look into the current folder.
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, "-P", "-c", code], env=environment)
+    assert done.returncode == 7 and not Path("was run").exists()
+
+
 def test_a_worker_that_dies_gives_a_plain_error():
     with pytest.raises(tabaudit.AuditError, match="--jobs 1"):
         list(Workers(2).map(os._exit, [9, 9]))
@@ -204,7 +227,9 @@ def test_workers_end_with_a_command_that_is_killed():
         "for _ in Workers(2).map(time.sleep, [0.1] * 4 + [600] * 2): print(flush=True)"
     )
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    with psutil.Popen([sys.executable, "-c", code], stdout=PIPE, env=environment) as command:
+    with psutil.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, env=environment
+    ) as command:
         for _ in range(4):
             command.stdout.readline()
         command.kill()

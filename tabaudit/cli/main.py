@@ -188,6 +188,8 @@ def main() -> None:
     # By default torch's threads spin for long, and crawl if another process holds a core.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    # Worker processes would otherwise import any Python file that lies in the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """How many worker processes this machine has room for."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,11 +12,7 @@ import psutil
 MOST_PROCESSES = 4
 # For the command itself and for each worker, with a table of up to MOST_CELLS.
 BYTES_PER_PROCESS, MOST_CELLS = 2 * 2**30, 100_000
-# In a container, psutil tells the host's memory. These are the limits of cgroups 2 and 1.
-CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def processes_with_room(cells: int) -> int:
@@ -23,12 +20,18 @@ def processes_with_room(cells: int) -> int:
     if cells > MOST_CELLS or "OMP_NUM_THREADS" in os.environ:
         return 1
     cores = joblib.cpu_count(only_physical_cores=True)
-    return int(max(1, min(cores, MOST_PROCESSES, _free_bytes() // BYTES_PER_PROCESS - 1)))
+    # Not the free memory: a run that goes on later must share out the cores as before.
+    memory = min([psutil.virtual_memory().total, *_memory_limits()])
+    return int(max(1, min(cores, MOST_PROCESSES, memory // BYTES_PER_PROCESS - 1)))
 
 
-def _free_bytes() -> int:
-    limits = [psutil.virtual_memory().available]
-    for path in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # No limit is written as "max".
-            limits.append(int(path.read_text()))
-    return int(min(limits))
+def _memory_limits() -> Iterator[int]:
+    """Those of a container or a batch job on Linux, which psutil does not see."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    for line in lines:
+        own = Path(line.split(":", 2)[2].lstrip("/"))
+        for group in (own, *own.parents):
+            # In version 2, and in version 1.
+            for path in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):  # No limit is written as "max".
+                    yield int((CGROUPS / path).read_text())

@@ -57,7 +57,8 @@ class Runner:
 
     def run_audits(self, label: str, audits: Mapping[str, AuditJob]) -> list[str]:
         """Whole audits go to the workers if there are enough for all; otherwise their fits do."""
-        if 1 < self.workers.count <= len(audits):
+        # A worker keeps no finished fits, so whole audits go only to those that were asked for.
+        if not self.workers.unasked and 1 < self.workers.count <= len(audits):
             for_audits, for_fits = self, Runner()
         else:
             for_audits = replace(self, workers=Workers())

@@ -114,6 +114,7 @@ class TabICL(Family):
             return
         stack.enter_context(replaced(fitted, "cache_mode_", "kv"))
         stack.enter_context(replaced(fitted, "model_kv_cache_", None))
+        stack.callback(fitted.model_.clear_cache)
         with ExitStack() as while_encoding:
             speed_up(while_encoding, fitted.model_)
             fitted._build_kv_cache()

@@ -41,6 +41,8 @@ from tabaudit.workflows.planning import (
 
 # A short audit has half the references of a full one, and blocks for about this many people.
 TOSSES, PEOPLE = 4, 450
+# With fewer people, chance would send the search far. Where no model is fitted, it tosses more.
+MOST_TOSSES = 10
 # What one rung takes off the attacker's advantage, and the advantage that the limits leave.
 FALL_PER_RUNG, ALLOWED_ADVANTAGE = 1.25, 0.04
 # One estimate that is too high by chance must not send the search far.
@@ -120,7 +122,7 @@ class Search:
         is_bare = nesting.core(model.estimator) is model.estimator
         if not (is_large_model(model) and is_bare and defense_named(self.defense).changes_rows):
             return model
-        mini = Subject.of(load_model("mini", self.table.task, estimators=1))
+        mini = Subject.of(load_model("mini", self.table.task, estimators=1, device="cpu"))
         try:
             require_auditable(mini, self.table, len(self.table), "context")
         except AuditError:
@@ -154,7 +156,7 @@ class Search:
         if stands_in:
             settings = defense_named(self.defense).for_stand_in(settings)
         game = self._game(settings, self.scorer.estimator)
-        blocks = [block.target_only() for block in self._blocks]
+        blocks = [block.target_only() for block in self._blocks()]
         return Match(game, blocks, self.runner, label, is_cheap=stands_in).whole(False).utility
 
     def _known_utility(self, settings: Settings) -> Utility | None:
@@ -168,9 +170,11 @@ class Search:
     def _people(self) -> int:
         return int(self.table.unit.max()) + 1
 
-    @cached_property
-    def _blocks(self) -> Sequence[Block]:
-        blocks = plan_blocks(self.table, deployed_size(self.table), True, self.seed, TOSSES)
+    def _blocks(self, fits_a_model: bool = True) -> Sequence[Block]:
+        tosses = TOSSES
+        if not fits_a_model and self._people < PEOPLE:
+            tosses = min(round(TOSSES * PEOPLE / self._people), MOST_TOSSES)
+        blocks = plan_blocks(self.table, deployed_size(self.table), True, self.seed, tosses)
         return blocks[: math.ceil(PEOPLE * len(blocks) / self._people)]
 
     def _game(self, settings: Settings, model: Estimator) -> Game:
@@ -190,7 +194,8 @@ class Search:
             levels = [level for level in game.subject.levels_for(access) if includes(access, level)]
             scope = Scope(levels, access, self.policy.limits, access)
         game, label = MEMBERSHIP.prepare(game, scope), _label("Attacking", settings)
-        match = Match(game, self._blocks, self.runner, label, is_cheap=rows_alone)
+        blocks = self._blocks(fits_a_model=not rows_alone)
+        match = Match(game, blocks, self.runner, label, is_cheap=rows_alone)
         played = match.whole(score_references=True)
         attacked = Attacked.of(played, scope)
         leaks: dict[Access, Leak] = {**attacked.standings.strongest}

@@ -147,9 +147,7 @@ class Audit:
     def _cheap_look(self, match: Match) -> Played | None:
         """The targets' answers to plain queries, where the whole targets would take far longer."""
         # With several blocks, the last one gives the headline without a further fit.
-        for_headline = (
-            self._tells_headline and len(match.blocks) == 1 and match.runner.meter.is_long
-        )
+        for_headline = self._tells_headline and len(match.blocks) == 1
         game = self._plain_game
         if game is None or not (self.stops_early or for_headline):
             return None

@@ -4,13 +4,16 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
@@ -29,11 +32,23 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def python(*arguments):
-    """Seconds and peak gigabytes of a process of its own, in an empty folder."""
+    """Seconds and peak gigabytes of a process of its own and its workers, in an empty folder."""
     line = [sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]
     with tempfile.TemporaryDirectory() as folder:
-        seconds, kilobytes = timed(lambda: subprocess.check_output(line, cwd=folder), 1)
-    return seconds, int(kilobytes) / 2**20
+        seconds, peak = timed(lambda: peak_bytes(line, folder), 1)
+    return seconds, peak / 2**30
+
+
+def peak_bytes(line, folder):
+    """The system knows the peak of one process only, so that of several is sampled."""
+    together = 0
+    with psutil.Popen(line, cwd=folder, stdout=subprocess.PIPE) as between:
+        while between.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                now = sum(one.memory_info().rss for one in between.children(recursive=True))
+                together = max(together, now)
+            time.sleep(0.25)
+        return max(together, 1024 * int(between.stdout.read()))
 
 
 def command(name, data, *more):
@@ -119,7 +134,7 @@ def entry_points(scratch):
             "attention_maps, 20 queries": partial(tabaudit.attention_maps, fitted, X[:20], half),
             "KAnonymousContext.fit": partial(KAnonymousContext(model).fit, X, y),
         }
-        for name in ("audit", "check"):
+        for name in ("audit", "check", "defend", "sweep"):
             calls[name] = partial(getattr(tabaudit, name), model, X, y)
         for name, call in calls.items():
             print(f"{name}, {rows:,} rows: {timed(call, 1)[0]:.2f} s", flush=True)
@@ -129,6 +144,17 @@ def scale(scratch):
     for rows, columns in ((100_000, 3), (1_000_000, 3), (2_000, 500), (20_000, 500)):
         synthetic(rows, columns).to_csv(data := scratch / "large.csv", index=False)
         show(f"score, {rows:,} x {columns}", command("score", data, "--estimators", 1))
+
+
+def wide(scratch):
+    """One fit and prediction, at the widths of Adult and of Locations."""
+    model = tabaudit.load_model("mini")
+    for columns, classes in ((14, 2), (446, 2), (446, 30)):
+        rng = np.random.default_rng(0)
+        X, y = rng.integers(2, size=(2000, columns)), rng.integers(classes, size=1000)
+        fit, fitted = timed(partial(model.fit, X[:1000], y), 2)
+        predict, _ = timed(partial(fitted.predict_proba, X), 2)
+        print(f"{columns} columns, {classes} classes: fit {fit:.1f} s, predict {predict:.1f} s")
 
 
 def large_context(scratch):
@@ -157,7 +183,7 @@ def grouping(scratch):
 
 PARTS = {
     part.__name__: part
-    for part in (capture, score, commands, entry_points, scale, large_context, grouping)
+    for part in (capture, score, commands, entry_points, scale, wide, large_context, grouping)
 }
 
 if __name__ == "__main__":

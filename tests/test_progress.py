@@ -1,4 +1,4 @@
-"""The estimate of time. A made-up clock stands in for the real one."""
+"""The estimate of time. Made-up times stand in for real ones."""
 
 from itertools import count
 
@@ -7,37 +7,47 @@ from sklearn.base import clone
 
 import tabaudit
 from tabaudit.defenses import KAnonymousContext
-from tabaudit.execution import progress
+from tabaudit.execution import progress, runner
 from tabaudit.execution.progress import Meter
 from tests.samples import Telling, patients
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    now = [0.0]
+@pytest.fixture(autouse=True)
+def a_minute_is_long(monkeypatch, no_run_is_long):
     monkeypatch.setattr(progress, "LONG_SECONDS", 60)
-    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    return now
 
 
-def run_stage(meter, clock, works, seconds_per_work):
-    with meter.stage("Jobs", sum(works)) as advance:
+def run_stage(meter, works, seconds_per_work, workers=1):
+    with meter.stage("Jobs", sum(works), workers) as advance:
         for work in works:
-            clock[0] += work * seconds_per_work
-            advance(work)
+            advance(work, work * seconds_per_work)
 
 
-def test_a_heavy_first_job_does_not_inflate_the_one_estimate(clock, capsys):
-    run_stage(Meter(expected=70), clock, [10] + [1] * 60, seconds_per_work=3)
+def test_a_heavy_first_job_does_not_inflate_the_one_estimate(capsys):
+    run_stage(Meter(expected=70), [10] + [1] * 60, seconds_per_work=3)
     assert capsys.readouterr().err == "This is a long run: about 3 min left.\n"
 
 
-def test_workers_that_finish_in_bursts_do_not_inflate_it(clock, capsys):
-    with Meter(expected=40).stage("Jobs", 40, workers=8) as advance:
-        for job in range(40):
-            clock[0] = 60.0 * (1 + job // 8)
-            advance(1)
-    assert capsys.readouterr().err == "This is a long run: about 4 min left.\n"
+def test_workers_share_the_time(capsys):
+    run_stage(Meter(expected=40), [1] * 40, seconds_per_work=60, workers=8)
+    assert capsys.readouterr().err == "This is a long run: about 5 min left.\n"
+
+
+def test_only_the_jobs_themselves_count_for_the_pace(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(runner.time, "monotonic", lambda: now[0])
+
+    def taking(seconds):
+        now[0] += seconds
+        return {}
+
+    def handed_over_slowly():
+        taking(1000)
+        return 20
+
+    meter = Meter(quiet=True, expected=11)
+    runner.Runner(meter=meter).run("Jobs", "key", taking, {0: runner.Job(handed_over_slowly, 1)})
+    assert meter.seconds_left == 200
 
 
 def test_bad_settings_of_a_defense_are_named_before_any_estimate():
@@ -45,15 +55,15 @@ def test_bad_settings_of_a_defense_are_named_before_any_estimate():
         tabaudit.audit(KAnonymousContext(Telling(), k=0), *patients(100))
 
 
-def test_a_short_run_says_nothing(clock, capsys):
-    run_stage(Meter(expected=50), clock, [1] * 50, seconds_per_work=1)
+def test_a_short_run_says_nothing(capsys):
+    run_stage(Meter(expected=50), [1] * 50, seconds_per_work=1)
     assert capsys.readouterr().err == ""
 
 
-def test_the_estimate_is_given_anew_when_the_work_more_than_doubles(clock, capsys):
+def test_the_estimate_is_given_anew_when_the_work_more_than_doubles(capsys):
     meter = Meter(expected=6)
     for jobs in (6, 2, 48):
-        run_stage(meter, clock, [1] * jobs, seconds_per_work=60)
+        run_stage(meter, [1] * jobs, seconds_per_work=60)
     assert capsys.readouterr().err.splitlines() == [
         "This is a long run: about 5 min left.",
         "There is more to do than expected: about 48 min left.",

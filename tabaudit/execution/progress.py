@@ -1,6 +1,5 @@
 """One measure of work for a whole command: a bar on a terminal, and an estimate if it is long."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,8 @@ LONG_SECONDS = 60
 SECONDS_FOR_A_PACE = 12
 # The estimate is given anew only if the work grows by more than it promises to be good within.
 TOLERANCE = 2
+Advance = Callable[[float, float], None]
+"""Takes a finished job's work and seconds."""
 
 
 @dataclass
@@ -52,12 +53,11 @@ class Meter:
         self.done, self._resumes = self.done + work, True
 
     @contextmanager
-    def stage(self, label: str, work: float, workers: int = 1) -> Iterator[Callable[[float], None]]:
-        """Yields the function to call with each finished job's work. Stages share one bar."""
+    def stage(self, label: str, work: float, workers: int = 1) -> Iterator[Advance]:
+        """Yields the function to call for each finished job. Stages share one bar."""
         self.expected = max(self.expected, self.done + work)
         self._announce()
-        console, last = self._console(), time.monotonic()
-        burst: list[float] = []
+        console = self._console()
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -70,15 +70,9 @@ class Meter:
             task = bar.add_task(label, total=self.expected, left=self._left())
             bar.update(task, completed=self.done)
 
-            def advance(work: float) -> None:
-                nonlocal last
+            def advance(work: float, seconds: float) -> None:
                 self.done += work
-                # Workers finish in bursts, and only a whole burst tells the pace.
-                burst.append(work)
-                if len(burst) == workers:
-                    self._record(sum(burst), time.monotonic() - last)
-                    burst.clear()
-                    last = time.monotonic()
+                self._record(work, seconds / workers)
                 bar.update(task, completed=self.done, left=self._left())
                 self._announce()
 

@@ -1,5 +1,6 @@
 """Runs independent jobs, shows their progress, and keeps the finished ones."""
 
+import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -78,14 +79,14 @@ class Runner:
     ) -> list[Arrays]:
         results = self._kept(label, do, jobs, proofs)
         waiting = [name for name in jobs if name not in results]
-        finished = self.workers.map(do, (jobs[name].task() for name in waiting))
+        finished = self.workers.map(partial(_timed, do), (jobs[name].task() for name in waiting))
         stage = self.meter.stage(label, _work(jobs, waiting), self.workers.count)
         with stage as advance, closing(finished):
-            for name, result in zip(waiting, finished, strict=True):
+            for name, (result, seconds) in zip(waiting, finished, strict=True):
                 results[name] = result
                 if self.shelf:
                     self.shelf.store(name, result)
-                advance(jobs[name].work)
+                advance(jobs[name].work, seconds)
         return [results[name] for name in jobs]
 
     def _kept(
@@ -117,6 +118,12 @@ class Runner:
         for name, result in repeated.items():
             self.shelf.store(name, result)
         return repeated
+
+
+def _timed(do: Callable[[Task], Arrays], task: Task) -> tuple[Arrays, float]:
+    """Where the job runs, so that the start of a worker does not count for the pace."""
+    started = time.monotonic()
+    return do(task), time.monotonic() - started
 
 
 def _to_repeat(shelf: Shelf, kept: Collection[str], proofs: Collection[str]) -> list[str]:

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Packages are installed uncompiled. Without cached bytecode, every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # For the checks in environments of their own, which live under build/.
 TESTS ?=

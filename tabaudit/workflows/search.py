@@ -18,6 +18,7 @@ from tabaudit.defenses.registry import defense_named, make_defense
 from tabaudit.errors import AuditError
 from tabaudit.estimators import Estimator
 from tabaudit.execution.runner import Runner
+from tabaudit.execution.workers import Workers
 from tabaudit.game.play import Game, Match
 from tabaudit.game.splits import Block
 from tabaudit.game.subject import Subject
@@ -152,12 +153,16 @@ class Search:
         return _Climb(ladder, handicap, (headline + (utility.accuracy or headline)) / 2)
 
     def _score(self, settings: Settings) -> Utility:
-        label, stands_in = _label("Scoring", settings), self.scorer is not self.undefended
+        label, runner = _label("Scoring", settings), self.runner
+        stands_in = self.scorer is not self.undefended
         if stands_in:
             settings = defense_named(self.defense).for_stand_in(settings)
+            # On another machine, `mini` may lie at another path.
+            runner = replace(runner, workers=Workers())
         game = self._game(settings, self.scorer.estimator)
         blocks = [block.target_only() for block in self._blocks()]
-        return Match(game, blocks, self.runner, label, is_cheap=stands_in).whole(False).utility
+        match = Match(game, blocks, runner, label, is_cheap=stands_in)
+        return match.whole(score_references=False).utility
 
     def _known_utility(self, settings: Settings) -> Utility | None:
         return next((utility for known, utility in self._utilities if known == settings), None)

@@ -19,10 +19,7 @@ from tabaudit.models.doctor import require_sound
 from tabaudit.results.audit import AuditResult
 from tabaudit.results.figures import DEFAULT_PRIOR
 from tabaudit.results.harms import Harm, NoHarm
-from tabaudit.threats.membership.finding import (
-    MEMBERSHIP,
-    first_look,
-)
+from tabaudit.threats.membership.finding import MEMBERSHIP, first_look
 from tabaudit.threats.membership.retrial import retry
 from tabaudit.threats.membership.suspects import find_suspects
 from tabaudit.threats.registry import THREATS, sensitive_by_default
@@ -137,7 +134,7 @@ class Audit:
     def _tells_headline(self) -> bool:
         return not (self.stops_early or self.circumstances.full_strength or self.membership_only)
 
-    @property
+    @cached_property
     def _plain_game(self) -> Game | None:
         """Without the other threats, where a large model is likely to fail on membership alone."""
         if self._is_likely_to_fail and is_large_model(self.subject):
@@ -148,11 +145,10 @@ class Audit:
         """The targets' answers to plain queries, where the whole targets would take far longer."""
         # With several blocks, the last one gives the headline without a further fit.
         for_headline = self._tells_headline and len(match.blocks) == 1
-        game = self._plain_game
-        if game is None or not (self.stops_early or for_headline):
+        if not (self.stops_early or for_headline) or self._plain_game is None:
             return None
         blocks = [block.target_only() for block in match.blocks]
-        return Match(game, blocks, match.runner, match.label, match.may_pass).targets()
+        return Match(self._plain_game, blocks, match.runner, match.label, match.may_pass).targets()
 
     def _measure_match(self, match: Match, looked: Played | None) -> Measured:
         if self.stops_early and (early := self._if_certain_fail(match.targets())):

@@ -50,9 +50,10 @@ class Workers:
         self, work: Callable[[Task], Done], tasks: Iterable[Task]
     ) -> Generator[Done, None, None]:
         """In order. Tasks are drawn only a little ahead of the workers."""
-        job = partial(_in_a_process, os.getpid(), work)
         if self.scheduler:
             job = partial(_on_one_worker, work)
+        else:
+            job = partial(_in_a_process, os.getpid(), work)
         try:
             with self._parallel() as parallel:
                 yield from parallel(joblib.delayed(job)(task) for task in tasks)

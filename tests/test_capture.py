@@ -97,6 +97,7 @@ def test_a_kept_context_is_encoded_once_and_changes_no_answer(build, family, reg
     fitted.predict(queries)
     hook.remove()
     assert min(rows_seen) >= N + len(queries)
+    assert family not in TABPFN or "forward" not in vars(fitted.models_[0])
     assert family != "tabicl" or not fitted.model_.has_cache
 
 
